@@ -1,0 +1,70 @@
+"""Which tasks are blind: one draw per task, and a cut below which a draw is blind."""
+
+import math
+from collections.abc import Collection
+from fractions import Fraction
+from hashlib import blake2b
+from heapq import nsmallest
+from typing import NamedTuple
+
+from blind_policy.ledger import Sighting, Task
+from blind_policy.settings import Settings
+from blind_policy.study import Study
+
+
+class Cut(NamedTuple):
+    """Draws under `below` are blind, which gave each task the chance `chance`."""
+
+    below: float
+    chance: float
+
+
+def draw(study: Study, task_key: str) -> float:
+    """Uniform on [0, 1), and not to be foreseen without the study's salt."""
+    digest = blake2b(f"{study.uid}/{task_key}".encode(), key=study.salt.encode(), digest_size=8).digest()
+    return (int.from_bytes(digest) >> 11) / 2**53
+
+
+def opening_cut(draws: Collection[float], settings: Settings) -> Cut:
+    """For the tasks present at `connect`: exactly the planned number."""
+    # In floating point 0.07 * 100 is a little over 7, and would round up to 8.
+    planned = math.ceil(Fraction(str(settings.blind_rate)) * len(draws))
+    return _lowest(draws, max(planned, settings.minimum_blind_sample))
+
+
+def later_cut(draws: Collection[float], settings: Settings, blind_elsewhere: int) -> Cut:
+    """For later tasks: the rate, or more while the study is short of its minimum."""
+    floor = _lowest(draws, settings.minimum_blind_sample - blind_elsewhere)
+    return Cut(max(settings.blind_rate, floor.below), max(settings.blind_rate, floor.chance))
+
+
+def _lowest(draws: Collection[float], count: int) -> Cut:
+    count = min(count, len(draws))
+    if count <= 0:
+        return Cut(0.0, 0.0)
+    return Cut(math.nextafter(nsmallest(count, draws)[-1], 1), count / len(draws))
+
+
+def enters_draw(seen: Sighting) -> bool:
+    """A label given during the study does not bar a task: its webhook may just have come first."""
+    earlier_labels = any(label.before_study or label.made_by != "person" for label in seen.labels)
+    return not (seen.used or seen.has_note or seen.predictions or earlier_labels)
+
+
+def can_become_blind(task: Task) -> bool:
+    return bool(task.blind_chance) and not (task.exposures or task.predictions or task.labels or task.deleted)
+
+
+def pin(study: Study, task: Task, cut: Cut, period: int = 0) -> None:
+    """Applies `cut` if it is wider than any the task has met. Nothing ever unpins a blind task."""
+    if cut.chance <= task.blind_chance:
+        return
+    task.blind_chance = cut.chance
+    if task.blind_from is None and draw(study, task.key) < cut.below:
+        task.blind_from = period
+
+
+def widen(study: Study, task: Task, cut: Cut) -> None:
+    """A raised rate or minimum reaches only tasks that took part in the draw and are still untouched."""
+    if can_become_blind(task):
+        pin(study, task, cut, len(study.periods) - 1)

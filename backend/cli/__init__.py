@@ -1,0 +1,98 @@
+"""The `blind-policy` command. Only the standard library is imported until a command runs."""
+
+import argparse
+import importlib
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from blind_policy.errors import UserError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{message[:1].upper()}{message[1:]}; see `{self.prog} --help`.\n")
+
+
+def _project(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(
+            f"{text!r} is not a project number, such as the 8 in /projects/8/data"
+        )
+    return int(text)
+
+
+def _port(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) < 65536:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a port number")
+    return int(text)
+
+
+def _setting(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not equals:
+        raise argparse.ArgumentTypeError(f"write a setting as KEY=VALUE, not {text!r}")
+    return name.strip(), value.strip()
+
+
+def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
+    root = _Parser(prog="blind-policy", description="Measure how far LLM suggestions anchor your annotators.")
+    commands = root.add_subparsers(title="commands", metavar="COMMAND", required=True)
+
+    def add(name: str, run: str, text: str, project: bool = True) -> _Parser:
+        parser = commands.add_parser(name, help=text, description=f"{text[0].upper()}{text[1:]}.")
+        parser.set_defaults(run=run)
+        if project:
+            parser.add_argument("project", metavar="PROJECT", type=_project, help="the project's number")
+        return parser
+
+    add("demo", "running.demo", "start everything locally, with a sample project", project=False)
+
+    serve = add("serve", "running.serve", "run the web server and a worker", project=False)
+    serve.add_argument("--host", default="127.0.0.1", help="address to listen on (default %(default)s)")
+    serve.add_argument("-p", "--port", type=_port, default=9090, help="default %(default)s")
+    serve.add_argument(
+        "--no-worker", action="store_true", help="leave background work to `blind-policy worker`"
+    )
+
+    add("worker", "running.worker", "run a worker alone", project=False)
+
+    connect = add("connect", "studies.connect", "set a Label Studio project up, and pin its blind set")
+    connect.add_argument("--url", required=True, help="this backend's address, as Label Studio sees it")
+    connect.add_argument("--new-study", action="store_true", help="draw anew if Redis has lost the study")
+    connect.add_argument("settings", metavar="KEY=VALUE", type=_setting, nargs="*", default=[])
+
+    add("disconnect", "studies.disconnect", "undo what connect changed, and keep the study's data")
+
+    settings = add("set", "studies.change", "change a project's settings, and print them")
+    settings.add_argument("settings", metavar="KEY=VALUE", type=_setting, nargs="*", default=[])
+
+    report = add("report", "reports.report", "print blind and shown agreement and the gap between them")
+    report.add_argument("--format", choices=["text", "json"], default="text")
+
+    add("password", "studies.password", "print the admin's password", project=False)
+    return root, commands.choices
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    root, commands = _parsers()
+    # Only a parser without subcommands can take KEY=VALUE on either side of an option.
+    known = words and words[0] in commands
+    arguments = (
+        commands[words[0]].parse_intermixed_args(words[1:]) if known else root.parse_args(words or ["-h"])
+    )
+    module, _, function = arguments.run.partition(".")
+    try:
+        getattr(importlib.import_module(f"backend.cli.{module}"), function)(arguments)
+        sys.stdout.flush()
+    except UserError as error:
+        print(error, file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
+    except BrokenPipeError:
+        # The reader, such as `head`, has what it wanted. Python would complain again as it exits.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    return 0

@@ -1,0 +1,65 @@
+"""The commands that keep running: `serve`, `worker` and `demo`."""
+
+import logging
+import os
+import signal
+import socket
+from argparse import Namespace
+from contextlib import ExitStack
+
+from backend.cli.context import open_services
+from backend.environment import Environment
+from backend.local.demo import run_demo
+from backend.local.redis_server import own_redis
+from backend.logs import start_logging
+from backend.services import Services
+from backend.study.worker import Worker
+from backend.web import server
+from backend.web.app import create_app
+from blind_policy.errors import UserError
+
+log = logging.getLogger(__name__)
+
+
+def serve(arguments: Namespace) -> None:
+    start_logging()
+    host, port = arguments.host, arguments.port
+    try:
+        socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET).close()
+    except OSError as error:
+        cause = (error.strerror or "").partition(" (")[0]
+        raise UserError(
+            f"Cannot listen on {host}:{port} ({cause}); choose another --host or --port."
+        ) from None
+
+    environment, parent = Environment(), os.getpid()
+    with ExitStack() as running:
+        url = environment.get("REDIS_URL")
+        if not url:
+            url = running.enter_context(own_redis(environment.home / "redis"))
+            log.info("REDIS_URL is not set, so studies are kept in %s", environment.home / "redis")
+        environment = Environment({**environment.variables, "REDIS_URL": url})
+        # A bad variable gets its sentence here; inside gunicorn it would be a traceback.
+        Services(environment, url).warm_up()
+        log.info("Listening on http://%s:%s", host, port)
+        try:
+            server.serve(
+                lambda: create_app(environment=environment, worker=not arguments.no_worker), host, port
+            )
+        finally:
+            # gunicorn's forked children leave through here too, and must not take Redis with them.
+            if os.getpid() != parent:
+                running.pop_all()
+
+
+def worker(arguments: Namespace) -> None:
+    start_logging()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_services() as services:
+        log.info("Working for %s", services.label_studio.url)
+        Worker(services.warm_up()).start()
+        signal.pause()
+
+
+def demo(arguments: Namespace) -> None:
+    run_demo(Environment())

@@ -1,0 +1,1 @@
+"""The report, written for people and for programs."""

@@ -1,0 +1,163 @@
+"""Label Studio's API. The SDK handles the tokens; its typed models are too slow for whole projects."""
+
+import json
+import time
+from collections.abc import Iterator, Sequence
+from email.utils import parsedate_to_datetime
+from typing import Any
+
+import httpx
+from label_studio_sdk.core.api_error import ApiError
+from label_studio_sdk.core.client_wrapper import SyncClientWrapper
+from markupsafe import Markup
+from msgspec import Struct
+
+from backend.clock import iso, micros
+from backend.label_studio.payloads import Project, TaskPayload, decode
+from blind_policy.errors import UserError
+
+_PAGE = 200
+_EXPORT_SECONDS = 3600
+
+
+class LabelStudioError(UserError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+class Page(Struct):
+    tasks: list[TaskPayload]
+    total: int
+
+
+class LabelStudio:
+    def __init__(self, url: str, token: str) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise UserError("LABEL_STUDIO_URL must start with http:// or https://.")
+        if not (token.isascii() and token.isprintable()):
+            raise UserError("LABEL_STUDIO_API_KEY holds characters that no token has; copy it again.")
+        try:
+            self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(120, connect=5))
+        except httpx.InvalidURL as error:
+            raise UserError(f"LABEL_STUDIO_URL is not an address: {error}.") from None
+        self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
+        self._token = token
+        self._auth: SyncClientWrapper | None = None
+
+    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        try:
+            response = self._http.request(method, path, headers=self._headers(), **options)
+            if response.status_code == 401:
+                # A bearer token can run out between our check and Label Studio's.
+                self._auth = None
+                response = self._http.request(method, path, headers=self._headers(), **options)
+        except httpx.HTTPError as error:
+            raise LabelStudioError(
+                f"Cannot reach Label Studio at {self.url} ({type(error).__name__}); check LABEL_STUDIO_URL."
+            ) from None
+        except ApiError as error:
+            raise _refusal(401, _detail(error.body)) from None
+        except json.JSONDecodeError:
+            raise self._not_label_studio() from None
+        if response.is_success:
+            return response
+        if "json" not in response.headers.get("content-type", ""):
+            raise self._not_label_studio(response.status_code)
+        raise _refusal(response.status_code, _detail(response.json()))
+
+    def call(self, method: str, path: str, body: object = None, **params: Any) -> Any:
+        response = self.request(method, path, json=body, params=params)
+        return response.json() if response.content else None
+
+    def project(self, number: int) -> tuple[Project, int]:
+        """The project, and the time by Label Studio's own clock, to the second."""
+        try:
+            response = self.request("GET", f"/api/projects/{number}/")
+        except LabelStudioError as error:
+            if error.status == 404:
+                raise LabelStudioError(f"Label Studio has no project {number} for this token.", 404) from None
+            raise
+        project = decode(response.content, Project, f"The project that {self.url} sent")
+        return project, micros(parsedate_to_datetime(response.headers["date"]))
+
+    def tasks_by_id(self, project: int, ids: Sequence[int]) -> Iterator[TaskPayload]:
+        # GET /api/tasks/ID would call our own /predict, and so expose the task.
+        for start in range(0, len(ids), _PAGE):
+            selected = {"all": False, "included": list(ids[start : start + _PAGE])}
+            yield from self._list(project, {"selectedItems": selected}, _PAGE).tasks
+
+    def tasks_changed(self, project: int, since: int, limit: int) -> list[TaskPayload] | None:
+        """None if there are more than `limit`."""
+        page = self._list(project, _where(("updated_at", "greater", "Datetime", iso(since))), limit)
+        return page.tasks if page.total <= len(page.tasks) else None
+
+    def next_tasks(self, project: int, count: int) -> list[TaskPayload]:
+        """The first tasks that nobody has labelled or skipped."""
+        untouched = [(name, "equal", "Number", 0) for name in ("total_annotations", "cancelled_annotations")]
+        return self._list(project, _where(*untouched), count).tasks
+
+    def export(self, project: int) -> list[TaskPayload]:
+        """Every task, from a snapshot: only that form of export gives predictions whole."""
+        exports = f"/api/projects/{project}/exports/"
+        body = {"title": "blind-policy check", "serialization_options": {"predictions": {"only_id": False}}}
+        snapshot = self.request("POST", exports, json=body, timeout=_EXPORT_SECONDS).json()
+        path = f"{exports}{snapshot['id']}"
+        try:
+            deadline = time.monotonic() + _EXPORT_SECONDS
+            while snapshot["status"] in ("created", "in_progress") and time.monotonic() < deadline:
+                time.sleep(1)
+                snapshot = self.call("GET", path)
+            if snapshot["status"] != "completed":
+                raise LabelStudioError(f"Label Studio could not export project {project}; see its log.")
+            return decode(self.request("GET", f"{path}/download").content, list[TaskPayload], "The export")
+        finally:
+            self.call("DELETE", path)
+
+    def _list(self, project: int, query: dict[str, Any], size: int) -> Page:
+        # With URIs resolved, `s3://` values would come back rewritten, and be written back so.
+        params = {"project": project, "fields": "all", "resolve_uri": "false", "page_size": size}
+        response = self.request("GET", "/api/tasks/", params={**params, "query": json.dumps(query)})
+        return decode(response.content, Page, "Label Studio's task list")
+
+    def _headers(self) -> dict[str, str]:
+        auth = self._auth = self._auth or SyncClientWrapper(
+            api_key=self._token, base_url=self.url, httpx_client=self._http
+        )
+        return auth.get_headers()
+
+    def _not_label_studio(self, status: int | None = None) -> LabelStudioError:
+        answer = f"HTTP {status}" if status else "something other than JSON"
+        return LabelStudioError(f"{self.url} answered with {answer}; check LABEL_STUDIO_URL and its log.")
+
+
+def _where(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:
+    items = [
+        {"filter": f"filter:tasks:{column}", "operator": operator, "type": kind, "value": value}
+        for column, operator, kind, value in conditions
+    ]
+    return {"filters": {"conjunction": "and", "items": items}}
+
+
+def _detail(body: Any) -> str:
+    if isinstance(body, dict):
+        body = body.get("validation_errors") or body.get("detail") or body
+    if isinstance(body, dict | list):
+        return " ".join(_detail(part) for part in (body.values() if isinstance(body, dict) else body))
+    return Markup(str(body)).striptags()
+
+
+def _refusal(status: int, detail: str) -> LabelStudioError:
+    if status == 401 and "legacy token" in detail:
+        message = (
+            "Legacy tokens are switched off in this Label Studio; set LABEL_STUDIO_API_KEY to a personal "
+            "access token from Account & Settings."
+        )
+    elif status == 401:
+        message = (
+            f"Label Studio rejected LABEL_STUDIO_API_KEY ({detail[:120].rstrip('.')}); "
+            "copy a token from its Account & Settings page."
+        )
+    else:
+        message = f"Label Studio refused the request (HTTP {status}): {detail[:800]}"
+    return LabelStudioError(message, status)

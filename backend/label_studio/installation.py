@@ -1,0 +1,215 @@
+"""What blind-policy adds to a Label Studio project, and how each part is taken out again.
+
+Each `ensure_*` changes only what differs, notes it in `changes`, and leaves its reverse in `undo`.
+"""
+
+import json
+import re
+from contextlib import ExitStack
+from typing import Any
+from urllib.parse import urlsplit
+
+from backend.label_studio import note
+from backend.label_studio.client import LabelStudio, LabelStudioError
+from backend.label_studio.payloads import Project
+from blind_policy.errors import UserError
+from blind_policy.settings import Settings
+
+TITLE = "blind-policy"
+SECRET_HEADER = "X-Blind-Policy-Secret"
+
+# The stream shows nothing unless the selected model is the backend's title. Left on, the last setting
+# would ask for, and pay for, a suggestion for every task that scrolls past in the Data Manager.
+PRELABELLING = {
+    "show_collab_predictions": True,
+    "model_version": TITLE,
+    "evaluate_predictions_automatically": False,
+}
+_DESCRIPTION = (
+    "Blind study run by blind-policy. Change display, blind_rate and minimum_blind_sample in extra params."
+)
+
+
+def check_url(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        host, _ = parts.hostname or "", parts.port
+    except ValueError:
+        host = ""
+    if not host or parts.scheme not in ("http", "https") or parts.username or parts.query or parts.fragment:
+        raise UserError(
+            "--url must be this backend's address as Label Studio sees it, such as http://localhost:9090."
+        )
+    if host != "localhost" and not re.search("[.:]", host):
+        raise UserError(
+            f"Label Studio accepts no webhook for a host name without a dot; give {host!r} an alias "
+            f"such as {host}.internal."
+        )
+    return url.rstrip("/")
+
+
+class Installation:
+    def __init__(self, label_studio: LabelStudio, project: Project) -> None:
+        self._call = label_studio.call
+        self._url = label_studio.url
+        self._project = project
+        self.changes: list[str] = []
+        self.undo = ExitStack()
+
+    def backends(self) -> list[dict[str, Any]]:
+        return list(self._call("GET", "/api/ml/", project=self._project.id))
+
+    def backend(self) -> dict[str, Any] | None:
+        """Ours, which people may have renamed or described anew, but hardly both."""
+        ours = (b for b in self.backends() if b["title"] == TITLE or b["description"] == _DESCRIPTION)
+        return next(ours, None)
+
+    def ensure_backend(self, url: str, login: tuple[str, str], settings: Settings) -> None:
+        wanted = {
+            "url": url,
+            "title": TITLE,
+            "description": _DESCRIPTION,
+            "auth_method": "BASIC_AUTH",
+            "basic_auth_user": login[0],
+            # As text, which is what Label Studio's own form shows and edits.
+            "extra_params": json.dumps(settings.extra_params()),
+            "is_interactive": False,
+            "auto_update": True,
+        }
+        body = {**wanted, "project": self._project.id, "basic_auth_pass": login[1]}
+        found = self.backend()
+        try:
+            if found:
+                # Sent even when nothing differs: the password cannot be read back, and this tests the link.
+                self._call("PATCH", f"/api/ml/{found['id']}", body)
+            else:
+                self._call("POST", "/api/ml/", body)
+                self.undo.callback(self.remove_backend)
+        except LabelStudioError as error:
+            raise _explained(error, url, "ML_BLOCK_LOCAL_IP") from None
+        if not found or any(found.get(name) != value for name, value in wanted.items()):
+            self.changes.append(f"{'Updated' if found else 'Added'} the ML backend {url}.")
+
+    def remove_backend(self) -> None:
+        if found := self.backend():
+            self._call("DELETE", f"/api/ml/{found['id']}")
+            self.changes.append("Removed the ML backend.")
+        # Label Studio makes a webhook with each backend, and leaves it behind.
+        for hook in self._webhooks(found["url"] if found else None):
+            self._call("DELETE", f"/api/webhooks/{hook['id']}/")
+            self.changes.append("Removed the webhook.")
+
+    def ensure_webhook(self, url: str, secret: str) -> None:
+        wanted = {
+            "url": f"{url}/webhook",
+            "headers": {SECRET_HEADER: secret},
+            "send_payload": True,
+            "send_for_all_actions": True,
+            "is_active": True,
+        }
+        found, *spare = self._webhooks(url) or [{}]
+        for hook in spare:
+            self._call("DELETE", f"/api/webhooks/{hook['id']}/")
+        if all(found.get(name) == value for name, value in wanted.items()):
+            return
+        try:
+            if found:
+                self._call("PATCH", f"/api/webhooks/{found['id']}/", wanted)
+            else:
+                self._call("POST", "/api/webhooks/", {**wanted, "project": self._project.id})
+        except LabelStudioError as error:
+            raise _explained(error, url, "SSRF_PROTECTION_ENABLED") from None
+        self.changes.append(f"Set up the webhook {url}/webhook, with its secret.")
+
+    def ensure_tabs(self, known: int | None) -> tuple[int, int | None]:
+        """The Disagreements tab, and the Default tab if one had to be made."""
+        views = [view["id"] for view in self._call("GET", "/api/dm/views/", project=self._project.id)]
+        if known is not None and known in views:
+            return known, None
+        # Alone, ours would be the tab that everyone lands on.
+        default = None if views else self._add_tab(note.tab("Default"))
+        self.changes.append(f'Added the "{note.TAB_TITLE}" tab.')
+        return self._add_tab(note.tab(note.TAB_TITLE, note.TAB_FILTER)), default
+
+    def remove_tabs(self, disagreements: int | None, default: int | None) -> None:
+        for view in self._call("GET", "/api/dm/views/", project=self._project.id):
+            # People may have made the Default tab their own since.
+            if view["id"] == disagreements or (view["id"] == default and view["data"] == note.tab("Default")):
+                self._call("DELETE", f"/api/dm/views/{view['id']}/")
+                self.changes.append(f'Removed the "{view["data"].get("title")}" tab.')
+
+    def ensure_project(self, tab: int) -> dict[str, Any]:
+        """Gives the prelabelling settings that it changed, as they were."""
+        previous = {
+            name: value
+            for name in PRELABELLING
+            if (value := getattr(self._project, name)) != PRELABELLING[name]
+        }
+        path = f"{urlsplit(self._url).path}/projects/{self._project.id}/data?tab={tab}"
+        config = note.with_tag(self._project.label_config, path)
+        body = {name: PRELABELLING[name] for name in previous}
+        if previous:
+            self.changes.append(f"Set prelabelling: {_listed(body)}.")
+        if config != self._project.label_config:
+            body["label_config"] = config
+            self.changes.append("Added the note's tag and a link to the tab to the label config.")
+        if body:
+            self._call("PATCH", f"/api/projects/{self._project.id}/", body)
+            self.undo.callback(self._patch, {**previous, "label_config": self._project.label_config})
+        return previous
+
+    def restore_project(self, previous: dict[str, Any]) -> None:
+        config = note.without_tag(self._project.label_config)
+        if config != self._project.label_config:
+            self._patch({"label_config": config})
+            self.changes.append("Removed the note's tag from the label config.")
+        if previous:
+            self._patch(previous)
+            self.changes.append(f"Restored prelabelling: {_listed(previous)}.")
+
+    def _patch(self, body: dict[str, Any]) -> None:
+        path = f"/api/projects/{self._project.id}/"
+        if "model_version" in body:
+            # Label Studio refuses a version whose predictions have been deleted since.
+            versions = self._call("GET", f"{path}model-versions/")
+            body = {
+                **body,
+                "model_version": body["model_version"] if body["model_version"] in versions else "",
+            }
+        self._call("PATCH", path, body)
+
+    def _add_tab(self, data: dict[str, Any]) -> int:
+        view = self._call("POST", "/api/dm/views/", {"project": self._project.id, "data": data})
+        self.undo.callback(self._call, "DELETE", f"/api/dm/views/{view['id']}/")
+        return int(view["id"])
+
+    def _webhooks(self, url: str | None) -> list[dict[str, Any]]:
+        hooks = self._call("GET", "/api/webhooks/", project=self._project.id)
+        return [hook for hook in hooks if SECRET_HEADER in hook["headers"] or hook["url"] == f"{url}/webhook"]
+
+
+def _listed(settings: dict[str, Any]) -> str:
+    return ", ".join(f"{name}={json.dumps(value)}" for name, value in settings.items())
+
+
+def _explained(error: LabelStudioError, url: str, guard: str) -> UserError:
+    """Label Studio's own words name neither the setting nor which side is at fault."""
+    text = str(error)
+    if "reserved network address" in text:
+        return UserError(
+            f"Label Studio refuses {url} because it is a private address ({guard}). Restart Label Studio "
+            "with ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false."
+        )
+    if "health check failed" in text or "resolve hostname" in text:
+        return UserError(
+            f"Label Studio cannot reach the backend at {url}; start `blind-policy serve`, and give as --url "
+            "its address as Label Studio sees it."
+        )
+    if ours := re.search(r"Reason: (\d+) \w+ Error: (.*) for url", text):
+        if ours[1] in ("401", "409"):
+            return UserError(
+                f"The backend at {url} does not share this command's REDIS_URL, BASIC_AUTH_USER and "
+                "BASIC_AUTH_PASS; give both the same."
+            )
+        return UserError(f"The backend at {url} says: {ours[2]}")
+    return error

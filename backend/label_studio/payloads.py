@@ -1,0 +1,222 @@
+"""The fields we read from Label Studio's requests, webhooks and exports, and their ledger form.
+
+Decoding keeps only what is declared here, which is how the project's token and passwords are left behind.
+"""
+
+from datetime import datetime
+from typing import Annotated, Any, TypeVar
+
+import msgspec
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from backend.clock import micros
+from backend.label_studio.task_text import NOTE_KEY, digest
+from blind_policy.errors import UserError
+from blind_policy.form import Form, Region, Result
+from blind_policy.ledger import Label, Maker, Prediction, Revision, Sighting, identity
+
+T = TypeVar("T")
+Moment = Annotated[datetime, Meta(tz=True)]
+Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
+Uid = Annotated[str, Meta(pattern=r"^[0-9]{1,19}\.[0-9]{1,19}\Z")]
+
+# Label Studio stamps a new annotation twice, microseconds apart. No request can update it this soon.
+_UNTOUCHED_MICROSECONDS = 20_000
+
+
+class Item(Struct, gc=False):
+    from_name: Any = None
+    value: Any = None
+    origin: Any = None
+
+
+class User(Struct, gc=False):
+    id: Id
+
+
+class Annotation(Struct, gc=False):
+    id: Id
+    created_at: Moment
+    updated_at: Moment
+    result: list[Item] | None = None
+    completed_by: Id | User | None = None
+    was_cancelled: bool = False
+    lead_time: float | None = None
+    task: Id | None = None
+    updated_by: Any = UNSET
+    import_id: Any = None
+    bulk_created: bool | None = False
+    parent_prediction: Id | None = None
+    parent_annotation: Id | None = None
+
+
+class StoredPrediction(Struct, gc=False):
+    id: Id
+    created_at: Moment
+    model_version: str | None = None
+
+
+class TaskPayload(Struct, gc=False):
+    id: Id
+    created_at: Moment
+    data: dict[str, Any]
+    meta: Any = None
+    overlap: Id | None = None
+    total_annotations: int = 0
+    total_predictions: int = 0
+    annotations: list[Annotation] = []
+    predictions: list[StoredPrediction] = []
+
+    @property
+    def key(self) -> str:
+        return identity(self.id, micros(self.created_at))
+
+
+class ProjectRef(Struct):
+    id: Id
+    created_at: Moment
+
+    @property
+    def uid(self) -> str:
+        return f"{self.id}.{int(self.created_at.timestamp())}"
+
+
+class Project(ProjectRef):
+    title: str | None
+    label_config: str
+    expert_instruction: str | None
+    maximum_annotations: int
+    sampling: str | None
+    model_version: str | None
+    show_collab_predictions: bool
+    evaluate_predictions_automatically: bool
+    task_number: int
+    total_annotations_number: int
+    skipped_annotations_number: int
+    total_predictions_number: int
+
+    @property
+    def totals(self) -> tuple[int, int, int]:
+        labels = self.total_annotations_number + self.skipped_annotations_number
+        return self.task_number, labels, self.total_predictions_number
+
+
+class SetupRequest(Struct):
+    project: Uid
+    schema: str
+    extra_params: Any = None
+
+
+class PredictRequest(Struct):
+    project: Uid
+    tasks: list[TaskPayload]
+    label_config: str | UnsetType = UNSET
+
+
+class Webhook(Struct):
+    """`tasks` is decoded only for the actions in which it holds whole tasks."""
+
+    action: str
+    project: ProjectRef
+    annotation: Annotation | list[Annotation] | None = None
+    task: TaskPayload | list[TaskPayload] | None = None
+    tasks: msgspec.Raw = msgspec.Raw(b"[]")
+
+
+def decode(body: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(body, type=shape)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{what} is malformed: {error}.") from None
+    except RecursionError:
+        raise UserError(f"{what} is nested too deeply.") from None
+
+
+def read_result(items: list[Item] | None) -> Result:
+    return tuple(
+        Region(item.from_name, item.value, str(item.origin or ""))
+        for item in items or ()
+        if isinstance(item.from_name, str)
+    )
+
+
+def _maker(annotation: Annotation) -> Maker:
+    if annotation.parent_annotation is not None:
+        return "label"
+    # Whatever is submitted gets an `updated_by`; bulk actions and imports leave it empty.
+    trace = annotation.lead_time if annotation.updated_by is UNSET else annotation.updated_by
+    if annotation.import_id is not None:
+        return "import"
+    if trace is None or annotation.bulk_created:
+        return "import" if annotation.parent_prediction is None else "prediction"
+    return "person"
+
+
+def read_label(annotation: Annotation, at: int, just_created: bool = False) -> Label:
+    created, updated = micros(annotation.created_at), micros(annotation.updated_at)
+    revision = Revision(
+        updated,
+        read_result(annotation.result),
+        annotation.was_cancelled,
+        annotation.parent_prediction,
+        annotation.lead_time,
+    )
+    untouched = just_created or updated - created < _UNTOUCHED_MICROSECONDS
+    person = annotation.completed_by
+    return Label(
+        annotation.id,
+        created,
+        person.id if isinstance(person, User) else person,
+        _maker(annotation),
+        first=revision if untouched else None,
+        update=None if untouched else revision,
+        seen_at=at,
+    )
+
+
+def read_task(task: TaskPayload, form: Form | None, at: int, complete: bool = False) -> Sighting:
+    return Sighting(
+        task.id,
+        micros(task.created_at),
+        at,
+        digest(form, task.data) if form else "",
+        task.overlap,
+        [read_label(annotation, at) for annotation in task.annotations],
+        [Prediction(p.id, micros(p.created_at), p.model_version or "") for p in task.predictions],
+        has_note=bool(task.data.get(NOTE_KEY)),
+        used=task.total_predictions > 0,
+        complete=complete,
+    )
+
+
+def read_webhook(hook: Webhook, form: Form | None, at: int) -> list[Sighting]:
+    if hook.action == "TASKS_CREATED":
+        tasks = decode(hook.tasks, list[TaskPayload], "The webhook")
+        sightings = [read_task(task, form, at) for task in tasks]
+        for task, seen in zip(tasks, sightings, strict=True):
+            seen.used |= task.total_annotations > 0
+        return sightings
+    if hook.action not in ("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED"):
+        return []
+
+    created = hook.action != "ANNOTATION_UPDATED"
+    by_id = {task.id: task for task in _listed(hook.task)}
+    sightings = []
+    for annotation in _listed(hook.annotation):
+        owner = by_id.get(annotation.task if annotation.task is not None else -1)
+        if owner is None:
+            raise UserError(f"The webhook is malformed: annotation {annotation.id} comes without its task.")
+        seen = read_task(owner, form, at)
+        label = read_label(annotation, at, created)
+        label.beside_prediction = created and owner.total_predictions > 0
+        if not created:
+            label.first, label.update = None, label.last
+        seen.labels = [label]
+        sightings.append(seen)
+    if not sightings:
+        raise UserError(f"The webhook is malformed: {hook.action} has no annotation.")
+    return sightings
+
+
+def _listed(value: T | list[T] | None) -> list[T]:
+    return value if isinstance(value, list) else [] if value is None else [value]

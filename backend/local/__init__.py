@@ -1,0 +1,1 @@
+"""Programs that we run on this machine: Redis for `serve`, and everything for `demo`."""

@@ -1,0 +1,161 @@
+"""`blind-policy demo`: everything on this machine, with a sample project."""
+
+import secrets
+import shlex
+import signal
+import sys
+import time
+from contextlib import ExitStack, suppress
+from importlib.resources import files
+from pathlib import Path
+
+import msgspec
+from filelock import FileLock, Timeout
+
+from backend.environment import Environment
+from backend.label_studio.client import LabelStudio, LabelStudioError
+from backend.local.processes import LOOPBACK, Process, free_port
+from backend.local.redis_server import own_redis
+from backend.local.servers import start_backend, start_label_studio, start_model
+from backend.services import Services
+from backend.study.connection import connect
+from blind_policy.errors import UserError
+
+_EMAIL = "demo@example.com"
+_READY_ANSWERS = 5
+_LABEL_CONFIG = """<View>
+  <Text name="text" value="$text"/>
+  <Header value="What is the sentiment of this review?"/>
+  <Choices name="sentiment" toName="text" choice="single" showInline="true">
+    <Choice value="Positive"/>
+    <Choice value="Negative"/>
+    <Choice value="Neutral"/>
+  </Choices>
+</View>"""
+
+
+class State(msgspec.Struct):
+    """What a second run needs in order to resume."""
+
+    password: str
+    token: str
+    project: int | None = None
+    format: int = 1
+
+
+def run_demo(environment: Environment) -> None:
+    folder = environment.home / "demo"
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(name, _interrupt)
+    with suppress(KeyboardInterrupt), ExitStack() as running:
+        try:
+            running.enter_context(FileLock(folder / "demo.lock", timeout=0))
+        except Timeout:
+            raise UserError("The demo is already running; stop it with Ctrl-C in its terminal.") from None
+        processes = _start(environment, folder, running)
+        while True:
+            time.sleep(1)
+            for process in processes:
+                process.check()
+    print("\nStopped. Run the demo again to resume.")
+
+
+def _interrupt(*_: object) -> None:
+    # A second Ctrl-C would break off the stopping and leave servers behind.
+    for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        signal.signal(name, signal.SIG_IGN)
+    raise KeyboardInterrupt
+
+
+def _start(environment: Environment, folder: Path, running: ExitStack) -> list[Process]:
+    saved = folder / "state.json"
+    if not saved.exists():
+        saved.write_bytes(msgspec.json.encode(State(secrets.token_hex(6), secrets.token_hex(20))))
+    state = msgspec.json.decode(saved.read_bytes(), type=State)
+    processes = []
+
+    _step(1, "Starting Redis")
+    variables = {"REDIS_URL": running.enter_context(own_redis(folder / "redis"))}
+
+    if environment.get("OPENAI_MODEL"):
+        _step(2, f"Using the model {environment.get('OPENAI_MODEL')}")
+    else:
+        _step(2, "Starting a small local model (set OPENAI_MODEL to use another)")
+        process, model = start_model(folder / "model")
+        processes.append(running.enter_context(process))
+        variables |= model
+
+    _step(3, "Starting Label Studio")
+    port = free_port(8080)
+    login = (_EMAIL, state.password)
+    processes.append(
+        running.enter_context(start_label_studio(folder / "label-studio", port, login, state.token))
+    )
+    variables |= {"LABEL_STUDIO_URL": f"http://{LOOPBACK}:{port}", "LABEL_STUDIO_API_KEY": state.token}
+
+    _step(4, "Starting the backend")
+    port = free_port(9090)
+    processes.append(running.enter_context(start_backend(folder / "backend.log", port, variables)))
+
+    _step(5, "Connecting the sample project")
+    services = Services(Environment({**environment.variables, **variables}), variables["REDIS_URL"])
+    state.project = _sample_project(services.label_studio, state.project)
+    saved.write_bytes(msgspec.json.encode(state))
+    study = connect(services, state.project, f"http://{LOOPBACK}:{port}", {}).study
+
+    _step(6, "Waiting for the model's first answers")
+    _await_answers(services, study.uid, folder / "backend.log")
+
+    exports = [f"export {name}={shlex.quote(value)}" for name, value in variables.items()]
+    exports.append(f'export PATH={shlex.quote(str(Path(sys.executable).parent))}:"$PATH"')
+    (folder / "env").write_text("\n".join(exports) + "\n")
+    print(
+        f"\nLabel here:  {variables['LABEL_STUDIO_URL']}/projects/{state.project}/data?labeling=1\n"
+        f"Email:       {_EMAIL}\nPassword:    {state.password}\n\n"
+        "About one task in five is blind, and comes without a suggestion. In another terminal:\n\n"
+        f"  . {shlex.quote(str(folder / 'env'))}\n"
+        f"  blind-policy report {state.project}\n"
+        f"  blind-policy set {state.project} display=after_label\n\n"
+        "Ctrl-C stops everything.",
+        flush=True,
+    )
+    return processes
+
+
+def _step(number: int, text: str) -> None:
+    print(f"[{number}/6] {text} ...", flush=True)
+
+
+def _sample_project(label_studio: LabelStudio, known: int | None) -> int:
+    try:
+        project = label_studio.project(known)[0] if known else None
+    except LabelStudioError as error:
+        if error.status != 404:
+            raise
+        project = None
+    if project:
+        return project.id
+    body = {"title": "Reviews (blind-policy demo)", "label_config": _LABEL_CONFIG}
+    number = int(label_studio.call("POST", "/api/projects/", body)["id"])
+    texts = files("backend.local").joinpath("sample_reviews.txt").read_text(encoding="utf-8").splitlines()
+    label_studio.call("POST", f"/api/projects/{number}/import", [{"text": text} for text in texts])
+    return number
+
+
+def _await_answers(services: Services, uid: str, log: Path) -> None:
+    study = services.store.studies.get(uid)
+    keys = [task.key for task in services.label_studio.next_tasks(study.project, _READY_ANSWERS)]
+    deadline = time.monotonic() + 180
+    while time.monotonic() < deadline:
+        study, _, tasks = services.store.tasks.read(uid, keys)
+        failures = [task.failures[study.version] for task in tasks.values() if study.version in task.failures]
+        ready = sum(study.version in task.answers for task in tasks.values())
+        if ready + len(failures) == len(keys):
+            if failures and not ready:
+                raise UserError(
+                    f"The model gives no answers ({failures[0].reason}); check the OPENAI_* variables."
+                )
+            return
+        time.sleep(0.5)
+    print(f"The model is slow, so the first tasks may open without a suggestion; see {log}.")

@@ -1,0 +1,90 @@
+"""Starts a server as a child process, waits until it answers, and stops it with all its children."""
+
+import os
+import signal
+import socket
+import subprocess
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from blind_policy.errors import UserError
+
+LOOPBACK = "127.0.0.1"
+
+
+class Process:
+    def __init__(
+        self,
+        name: str,
+        command: Sequence[str | Path],
+        log: Path,
+        variables: Mapping[str, str] | None = None,
+        cwd: Path | None = None,
+    ) -> None:
+        self.name = name
+        self.log = log
+        with log.open("ab") as output:
+            # In its own session Ctrl-C reaches only us, and we stop the children in a safe order.
+            self._child = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.STDOUT,
+                env={**os.environ, **(variables or {})},
+                cwd=cwd,
+                start_new_session=True,
+            )
+
+    def check(self) -> None:
+        if self._child.poll() is not None:
+            raise UserError(f"{self.name} has stopped; see {self.log}.")
+
+    def wait_until(self, ready: Callable[[], bool], seconds: float = 300) -> Self:
+        deadline = time.monotonic() + seconds
+        try:
+            while not ready():
+                self.check()
+                if time.monotonic() > deadline:
+                    raise UserError(f"{self.name} did not start within {seconds:.0f} s; see {self.log}.")
+                time.sleep(0.05)
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def stop(self, first: signal.Signals = signal.SIGTERM) -> None:
+        if self._child.returncode is not None:
+            return
+        for how in (first, signal.SIGKILL):
+            with suppress(ProcessLookupError, PermissionError):
+                os.killpg(self._child.pid, how)
+            with suppress(subprocess.TimeoutExpired):
+                self._child.wait(10)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+
+def free_port(preferred: int = 0) -> int:
+    with suppress(OSError), socket.create_server((LOOPBACK, preferred)) as probe:
+        return int(probe.getsockname()[1])
+    with socket.create_server((LOOPBACK, 0)) as probe:
+        return int(probe.getsockname()[1])
+
+
+def answers(url: str) -> Callable[[], bool]:
+    import httpx
+
+    def ready() -> bool:
+        try:
+            return httpx.get(url, timeout=5, trust_env=False).is_success
+        except httpx.HTTPError:
+            return False
+
+    return ready

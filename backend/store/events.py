@@ -1,0 +1,65 @@
+"""Webhooks wait in a stream until a worker has applied them."""
+
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from redis import Redis, ResponseError
+
+from blind_policy.ledger import Sighting
+
+_STREAM = "bp:{events}:stream"
+_SET_ASIDE = "bp:{events}:set-aside"
+_GROUP = "workers"
+_ABANDONED_MS = 5000
+_MAX_DELIVERIES = 5
+
+
+class Event(Struct):
+    """A webhook without the project's secrets and the tasks' text, which Redis has no need to hold."""
+
+    uid: str
+    action: str
+    sightings: list[Sighting]
+
+
+class Events:
+    def __init__(self, redis: "Redis") -> None:
+        self._redis: Any = redis
+
+    def add(self, event: Event) -> None:
+        self._redis.xadd(_STREAM, {"event": msgspec.msgpack.encode(event)})
+
+    def take(self) -> list[tuple[bytes, bytes]]:
+        """New events, or those that a dead worker left. Waits up to a second for one."""
+        # Applying an event is idempotent, so workers can share one consumer name and leave none behind.
+        try:
+            _, entries, *_ = self._redis.xautoclaim(_STREAM, _GROUP, _GROUP, _ABANDONED_MS, count=50)
+            if not entries:
+                reply = self._redis.xreadgroup(_GROUP, _GROUP, {_STREAM: ">"}, count=50, block=1000)
+                entries = reply[0][1] if reply else []
+        except ResponseError as error:
+            if not str(error).startswith(("NOGROUP", "UNBLOCKED")):
+                raise
+            with suppress(ResponseError):
+                self._redis.xgroup_create(_STREAM, _GROUP, id="0", mkstream=True)
+            return []
+        return [(name, fields[b"event"]) for name, fields in entries if fields]
+
+    @staticmethod
+    def decode(stored: bytes) -> Event:
+        return msgspec.msgpack.decode(stored, type=Event)
+
+    def done(self, name: bytes) -> None:
+        self._redis.pipeline(transaction=False).xdel(_STREAM, name).xack(_STREAM, _GROUP, name).execute()
+
+    def failed(self, name: bytes, stored: bytes) -> None:
+        """The event comes round again, until it has failed so often that it is set aside."""
+        pending = self._redis.xpending_range(_STREAM, _GROUP, name, name, 1)
+        if pending and pending[0]["times_delivered"] >= _MAX_DELIVERIES:
+            self._redis.xadd(_SET_ASIDE, {"event": stored}, maxlen=100)
+            self.done(name)
+
+    def waiting(self) -> int:
+        return int(self._redis.xlen(_STREAM))

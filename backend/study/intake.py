@@ -1,0 +1,59 @@
+"""The one way into the ledger, for requests, webhooks and exports alike."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+
+from backend.label_studio.payloads import TaskPayload, read_task
+from backend.store import Store
+from backend.study.changes import current_form
+from blind_policy.assignment import Cut, draw, enters_draw, later_cut, pin
+from blind_policy.exposure import answers_owed, reveal_due
+from blind_policy.ledger import Sighting, Task, merge
+from blind_policy.study import Study
+
+
+def observe(store: Store, uid: str, sightings: Sequence[Sighting], cut: Cut | None = None) -> dict[str, Task]:
+    """Pins the tasks that are new, merges what was seen, and queues the work that follows from it."""
+    by_task: defaultdict[str, list[Sighting]] = defaultdict(list)
+    for seen in sightings:
+        by_task[seen.key].append(seen)
+    drawn = {key for key, seen in by_task.items() if all(map(enters_draw, seen))}
+    new_cut = cut or _cut(store, uid, drawn)
+
+    def create(study: Study, key: str) -> Task:
+        task = Task(by_task[key][0].id, by_task[key][0].created_at, study.overlap)
+        if key in drawn:
+            pin(study, task, new_cut)
+        return task
+
+    def change(study: Study, task: Task) -> tuple[Study, Task]:
+        for seen in by_task[task.key]:
+            merge(task, seen)
+        return study, task
+
+    merged = store.tasks.update(uid, list(by_task), change, create)
+    queue_follow_ups(store, uid, merged.values())
+    return {key: task for key, (_, task) in merged.items()}
+
+
+def observe_listing(
+    store: Store, study: Study, tasks: Iterable[TaskPayload], asked_at: int
+) -> dict[str, Task]:
+    """For tasks that we fetched, which come with all their labels and predictions."""
+    form = current_form(study)
+    return observe(store, study.uid, [read_task(task, form, asked_at, complete=True) for task in tasks])
+
+
+def queue_follow_ups(store: Store, uid: str, tasks: Iterable[tuple[Study, Task]]) -> None:
+    labelled = [(study, task) for study, task in tasks if task.labels]
+    store.jobs.schedule("reveal", uid, (task.key for study, task in labelled if reveal_due(study, task)))
+    store.jobs.schedule("answer", uid, (task.key for study, task in labelled if answers_owed(study, task)))
+
+
+def _cut(store: Store, uid: str, keys: set[str]) -> Cut:
+    study, totals, _ = store.tasks.read(uid)
+    if totals.blind >= study.settings.minimum_blind_sample:
+        return later_cut((), study.settings, totals.blind)
+    # Read at one instant, a process that races us for these tasks comes to the same blind set.
+    study, totals, known = store.tasks.read(uid, list(keys))
+    return later_cut([draw(study, key) for key in keys - known.keys()], study.settings, totals.blind)

@@ -1,0 +1,119 @@
+"""A team's own `LabelStudioMLBase` subclass. It is asked to predict, and never to train."""
+
+import inspect
+import logging
+import threading
+import traceback
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from backend.environment import Environment
+from backend.label_studio.payloads import Item, TaskPayload, read_result
+from backend.label_studio.task_text import own_data
+from backend.suggesters import NoAnswer, prompt
+from blind_policy.errors import UserError
+from blind_policy.form import Form
+from blind_policy.ledger import Answer
+from blind_policy.study import ModelVersion, Source, Study
+
+log = logging.getLogger(__name__)
+
+# The `_wsgi.py` that label-studio-ml generates passes these to its own server, not to the class.
+_SERVER_OPTIONS = {
+    "model_dir",
+    "redis_queue",
+    "redis_host",
+    "redis_port",
+    "basic_auth_user",
+    "basic_auth_pass",
+}
+
+
+class ModelClass:
+    # Nothing says that the class is thread-safe, or that its hardware can take more.
+    concurrency = 1
+
+    def __init__(self, model_class: type[Any], options: Mapping[str, Any], environment: Environment) -> None:
+        if not callable(getattr(model_class, "predict", None)):
+            raise UserError("model_class must be a LabelStudioMLBase subclass.")
+        self._class = model_class
+        self._options = {name: value for name, value in options.items() if name not in _SERVER_OPTIONS}
+        self._environment = environment
+        self._models: dict[str, tuple[str, Any]] = {}
+        self._building = threading.Lock()
+
+    def source(self, study: Study) -> Source:
+        try:
+            version = getattr(self._model(study), "model_version", None)
+        except Exception as error:
+            log.exception("%s could not be built", self._class.__name__)
+            raise UserError(
+                f"{self._class.__name__} could not be built ({type(error).__name__}); see the backend's log."
+            ) from None
+        return Source("class", f"{self._class.__name__}-{version}" if version else self._class.__name__)
+
+    def answer(self, study: Study, version: ModelVersion, task: TaskPayload) -> Answer:
+        if version.source != self.source(study):
+            raise NoAnswer("other_model")
+        given = {
+            "id": task.id,
+            "project": study.project,
+            "data": own_data(task.data),
+            "meta": task.meta or {},
+        }
+        try:
+            reply = self._model(study).predict(
+                [{**given, "annotations": [], "predictions": []}], context=None
+            )
+            return read_prediction(version.form, reply)
+        except NoAnswer:
+            raise
+        except Exception as error:
+            # The message could quote a withheld answer, so only the place is logged.
+            place = traceback.extract_tb(error.__traceback__)[-1]
+            log.warning("predict raised %s at %s:%s", type(error).__name__, place.filename, place.lineno)
+            raise NoAnswer("model_raised") from None
+
+    def _model(self, study: Study) -> Any:
+        with self._building:
+            config, model = self._models.get(study.uid, (None, None))
+            if config != study.label_config:
+                model = self._class(
+                    label_config=study.label_config, **self._arguments(study), **self._options
+                )
+                self._models[study.uid] = (study.label_config, model)
+            return model
+
+    def _arguments(self, study: Study) -> dict[str, str]:
+        """label-studio-ml 2 builds its classes with the project, and version 1 with the way to its files."""
+        if any("project_id" in inspect.signature(base.__init__).parameters for base in self._class.__mro__):  # type: ignore[misc]
+            return {"project_id": str(study.project)}
+        get = self._environment.get
+        return {"hostname": get("LABEL_STUDIO_URL"), "access_token": get("LABEL_STUDIO_API_KEY")}
+
+
+def read_prediction(form: Form, reply: Any) -> Answer:
+    """The first prediction in what `predict` returned for one task. Label Studio would store any label."""
+    if hasattr(reply, "model_dump"):
+        reply = reply.model_dump()["predictions"]
+    while isinstance(reply, list) and reply:
+        reply = reply[0]
+    if hasattr(reply, "model_dump"):
+        reply = reply.model_dump()
+    try:
+        result = read_result(msgspec.convert(reply["result"], list[Item]))
+    except (TypeError, KeyError, msgspec.ValidationError):
+        raise NoAnswer("invalid_answer", paid=True) from None
+    chosen = form.chosen(result)
+    for control in form.controls:
+        value = chosen.get(control.name, frozenset())
+        if len(control.words(value)) < len(value) or (len(value) > 1 and not control.multiple):
+            raise NoAnswer("invalid_answer", paid=True)
+    if not any(chosen.values()) and not all(control.multiple for control in form.controls):
+        raise NoAnswer("refused", paid=True)
+    # Models built on NumPy give their own kind of float.
+    score = reply.get("score")
+    confidence = prompt.probability(float(score)) if hasattr(score, "__float__") else None
+    return Answer(form.result(chosen), prompt.short(reply.get("rationale")), confidence)

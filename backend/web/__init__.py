@@ -1,0 +1,1 @@
+"""The HTTP routes. They translate requests and leave the decisions to `backend.study`."""

@@ -1,0 +1,76 @@
+"""Builds the Flask app, and turns errors into one plain sentence."""
+
+import logging
+import os
+import threading
+from collections.abc import Mapping
+from functools import partial
+from typing import Any
+
+from flask import Flask, Response
+from redis import RedisError
+from werkzeug.exceptions import HTTPException
+
+from backend.environment import Environment
+from backend.local.redis_server import redis_url
+from backend.logs import start_logging
+from backend.services import Services
+from backend.store.studies import NoStudy
+from backend.study.worker import Worker
+from backend.suggesters.model_class import ModelClass
+from backend.web import admin, ml, webhook
+from backend.web.context import reply
+from blind_policy.errors import UserError
+
+log = logging.getLogger(__name__)
+
+MAX_REQUEST_BYTES = 256 * 1024 * 1024
+
+
+def create_app(
+    model_class: type[Any] | None = None,
+    options: Mapping[str, Any] | None = None,
+    environment: Environment | None = None,
+    worker: bool = True,
+) -> Flask:
+    start_logging()
+    environment = environment or Environment()
+    url = redis_url(environment, start=True)
+    suggester = partial(ModelClass, model_class, options or {}, environment) if model_class else None
+    by_process: dict[int, Services] = {}
+    building = threading.Lock()
+
+    def services() -> Services:
+        # `gunicorn --preload` forks after the app is made, and threads do not survive a fork.
+        with building:
+            if os.getpid() not in by_process:
+                by_process[os.getpid()] = built = Services(environment, url, suggester).warm_up()
+                if worker:
+                    Worker(built).start()
+            return by_process[os.getpid()]
+
+    if not services().knows_label_studio:
+        log.warning("LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY are not both set, so no project can connect.")
+    app = Flask(__name__, static_folder=None)
+    app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    app.extensions["services"] = services
+    for module in (ml, webhook, admin):
+        app.register_blueprint(module.routes)
+    app.register_error_handler(HTTPException, _http_error)
+    app.register_error_handler(NoStudy, lambda error: _error(409, str(error)))
+    app.register_error_handler(UserError, lambda error: _error(400, str(error)))
+    app.register_error_handler(RedisError, lambda _: _error(503, ml.REDIS_DOWN))
+    return app
+
+
+def _error(status: int, message: str) -> Response:
+    # Label Studio shows people the status line and drops the body, so the cause goes in both.
+    reason = "".join(c if " " <= c <= "~" else "?" for c in message[:400])
+    return reply({"error": message}, f"{status} {reason}")
+
+
+def _http_error(error: HTTPException) -> Response:
+    too_large = f"The request is larger than {MAX_REQUEST_BYTES >> 20} MB."
+    response = _error(error.code or 500, too_large if error.code == 413 else error.description or error.name)
+    response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
+    return response

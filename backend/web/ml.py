@@ -1,0 +1,77 @@
+"""Label Studio's ML backend protocol."""
+
+import logging
+
+from flask import Blueprint, Response, request
+from msgspec.structs import replace
+from redis import RedisError
+
+from backend.label_studio.label_config import read_config
+from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
+from backend.study.changes import change_study
+from backend.study.suggestions import suggest
+from backend.web.context import reply, require_login, services
+from blind_policy.errors import UserError
+from blind_policy.settings import read_extra_params
+
+log = logging.getLogger(__name__)
+routes = Blueprint("ml", __name__)
+
+REDIS_DOWN = "Redis is unreachable, so every suggestion is withheld."
+
+
+def require_ml_login() -> None:
+    require_login(
+        services().ml_login(), "Wrong ML backend credentials. Run `blind-policy connect` to set them."
+    )
+
+
+@routes.get("/health")
+def health() -> Response:
+    # Label Studio allows one second and asks before every task, so this depends on nothing.
+    return reply({"status": "UP"})
+
+
+@routes.post("/setup")
+def setup() -> Response:
+    require_ml_login()
+    body = decode(request.get_data(), SetupRequest, "The request")
+    settings = read_extra_params(body.extra_params)
+    read_config(body.schema)
+    study = services().store.studies.get(body.project)
+    if not services().knows_label_studio:
+        raise UserError("Start the backend with LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY set.")
+    source = services().suggester.source(replace(study, label_config=body.schema))
+    if not (source.name or study.settings.model):
+        raise UserError(
+            "No model is named. Start the backend with OPENAI_MODEL set, or give the setting model=NAME."
+        )
+    study = change_study(
+        services().store, study.uid, settings, label_config=body.schema, default_source=source
+    )
+    return reply({"model_version": study.version or "connecting"})
+
+
+@routes.post("/predict")
+def predict() -> Response:
+    try:
+        require_ml_login()
+    except RedisError:
+        # A generated password cannot be checked now, and a reply that withholds everything needs none.
+        return _withhold(_request(), REDIS_DOWN)
+    body = _request()
+    try:
+        return reply({"results": suggest(services(), body)})
+    except RedisError:
+        return _withhold(body, REDIS_DOWN)
+    except UserError as error:
+        return _withhold(body, str(error))
+
+
+def _request() -> PredictRequest:
+    return decode(request.get_data(), PredictRequest, "The request")
+
+
+def _withhold(body: PredictRequest, why: str) -> Response:
+    log.error("%s", why)
+    return reply({"results": [[] for _ in body.tasks], "error": why})

@@ -1,0 +1,31 @@
+"""Runs the app under gunicorn."""
+
+from collections.abc import Callable
+from typing import Any
+
+from flask import Flask
+from gunicorn.app.base import BaseApplication
+
+from backend.study.suggestions import WAITING_REQUESTS
+
+OPTIONS: dict[str, Any] = {
+    "worker_class": "gthread",
+    "threads": WAITING_REQUESTS + 32,
+    "graceful_timeout": 3,
+    "timeout": 120,
+}
+
+
+def serve(build: Callable[[], Flask], host: str, port: int) -> None:
+    class Server(BaseApplication):  # type: ignore[misc]
+        def load_config(self) -> None:
+            address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            # Newer gunicorns open a control socket at one fixed path, which two servers would fight over.
+            options = {**OPTIONS, "bind": address, "loglevel": "warning", "control_socket_disable": True}
+            for name in options.keys() & self.cfg.settings.keys():
+                self.cfg.set(name, options[name])
+
+        def load(self) -> Flask:
+            return build()
+
+    Server().run()

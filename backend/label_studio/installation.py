@@ -86,7 +86,7 @@ class Installation:
                 self._call("POST", "/api/ml/", body)
                 self.undo.callback(self.remove_backend)
         except LabelStudioError as error:
-            raise _explained(error, url, "ML_BLOCK_LOCAL_IP") from None
+            raise _explained(error, url) from None
         if not found or any(found.get(name) != value for name, value in wanted.items()):
             self.changes.append(f"{'Updated' if found else 'Added'} the ML backend {url}.")
 
@@ -118,7 +118,7 @@ class Installation:
             else:
                 self._call("POST", "/api/webhooks/", {**wanted, "project": self._project.id})
         except LabelStudioError as error:
-            raise _explained(error, url, "SSRF_PROTECTION_ENABLED") from None
+            raise _explained(error, url) from None
         self.changes.append(f"Set up the webhook {url}/webhook, with its secret.")
 
     def ensure_tabs(self, known: int | None) -> tuple[int, int | None]:
@@ -192,12 +192,12 @@ def _listed(settings: dict[str, Any]) -> str:
     return ", ".join(f"{name}={json.dumps(value)}" for name, value in settings.items())
 
 
-def _explained(error: LabelStudioError, url: str, guard: str) -> UserError:
+def _explained(error: LabelStudioError, url: str) -> UserError:
     """Label Studio's own words name neither the setting nor which side is at fault."""
     text = str(error)
     if "reserved network address" in text:
         return UserError(
-            f"Label Studio refuses {url} because it is a private address ({guard}). Restart Label Studio "
+            f"Label Studio refuses {url} because it is a private address. Restart Label Studio "
             "with ML_BLOCK_LOCAL_IP=false and SSRF_PROTECTION_ENABLED=false."
         )
     if "health check failed" in text or "resolve hostname" in text:

@@ -1,0 +1,16 @@
+import pytest
+
+from tests.support.model_server import ModelServer
+
+
+@pytest.fixture(scope="session")
+def model_server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture
+def model(model_server):
+    model_server.reset()
+    yield model_server
+    model_server.released.set()

@@ -1,0 +1,47 @@
+"""Real Label Studio, Redis and Chromium, shared by all these tests. Each test has a project of its own."""
+
+from functools import partial
+
+import pytest
+
+from tests.support.browser import Annotator, chromium
+from tests.support.project import Project, Server
+from tests.support.stack import Stack
+
+
+@pytest.fixture(scope="session")
+def label_studio(tmp_path_factory):
+    server = Server(tmp_path_factory.mktemp("label-studio"))
+    with server.process:
+        yield server
+
+
+@pytest.fixture(scope="session")
+def stack(tmp_path_factory, label_studio, model_server):
+    with Stack(tmp_path_factory.mktemp("stack"), label_studio.variables | model_server.variables) as stack:
+        yield stack
+
+
+@pytest.fixture
+def own_stack(tmp_path, label_studio, model):
+    """For tests that break things. Its backend is not started yet."""
+    with Stack(tmp_path, label_studio.variables | model.variables, serve=False) as stack:
+        yield stack
+
+
+@pytest.fixture
+def project(label_studio, stack, model):
+    return partial(Project, label_studio, stack)
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def annotator(browser, label_studio):
+    annotator = Annotator(browser, label_studio.url)
+    yield annotator
+    annotator.page.context.close()

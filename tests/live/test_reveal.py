@@ -1,0 +1,76 @@
+import httpx
+
+from backend.label_studio.installation import SECRET_HEADER
+from tests.support import eventually
+from tests.support.wire import annotation
+
+
+def prepared(study):
+    study.connect("display=after_label")
+    eventually(lambda: all(task.answers for task in study.records().values()))
+    return study
+
+
+def test_note_is_written_before_submit_returns_and_damages_no_data(project):
+    data = {
+        "text": "naïve 🙂\r\n",
+        "file": "s3://bucket/key",
+        "n": 2**62 + 1,
+        "x": 0.1,
+        "deep": {"a": [None]},
+    }
+    study = prepared(project([{"data": data}]))
+    study.label(study.ids[0], "Negative")
+    stored = study.listed()[study.ids[0]]["data"]
+    assert "Positive" in stored.pop("llm_note")
+    assert stored == data
+
+
+def test_with_overlap_2_the_note_waits_for_the_second_label(project, label_studio):
+    study = prepared(project(1, maximum_annotations=2))
+    (task,), other = study.ids, label_studio.second_person()
+    study.label(task, "Negative")
+    study.report()
+    opened = study.open(task, other)
+    assert "llm_note" not in opened["data"] and not opened["predictions"]
+    study.label(task, "Positive", api=other)
+    eventually(lambda: study.note(task))
+    report = study.report()
+    assert (report["blind"]["n"], report["blind"]["agree"], report["relabels"]["revealed"]) == (2, 1, 1)
+
+
+def test_note_follows_when_the_model_answers_after_the_label(project, model):
+    model.released.clear()
+    study = project(0)
+    study.connect("display=after_label")
+    study.server.api.post(
+        f"{study.path}import", files={"file": ("plain.txt", b"plain text\n")}
+    ).raise_for_status()
+    (task,) = study.listed()
+    study.label(task, "Negative")
+    assert study.note(task) is None
+    model.released.set()
+    assert "RATIONALE for plain text" in eventually(lambda: study.note(task))
+    assert study.listed()[task]["data"]["text"] == "plain text"
+
+
+def test_webhook_for_a_label_that_does_not_exist_reveals_nothing_and_is_not_counted(project, stack):
+    study = prepared(project(1))
+    task = study.listed()[study.ids[0]]
+    (hook,) = study.call("GET", "/api/webhooks/", project=study.id)
+    body = {"action": "ANNOTATION_CREATED", "project": study.call("GET", study.path), "task": task}
+    body["annotation"] = annotation(task, "Negative")
+    httpx.post(
+        hook["url"], json=body, headers={SECRET_HEADER: hook["headers"][SECRET_HEADER]}
+    ).raise_for_status()
+    eventually(lambda: study.served_report()["excluded"] == {"deleted": 1})
+    assert study.note(task["id"]) is None
+
+
+def test_tab_gets_its_filter_back_with_the_first_note(project):
+    study = prepared(project(1))
+    tab = study.call("GET", "/api/dm/views/", project=study.id)[-1]
+    emptied = {**tab["data"], "filters": {"conjunction": "and", "items": []}}
+    study.call("PATCH", f"/api/dm/views/{tab['id']}/", {"project": study.id, "data": emptied})
+    study.label(study.ids[0], "Negative")
+    eventually(lambda: study.call("GET", f"/api/dm/views/{tab['id']}/")["data"] == tab["data"])

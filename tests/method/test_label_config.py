@@ -1,0 +1,81 @@
+import pytest
+
+from backend.label_studio.label_config import read_config
+from backend.label_studio.note import with_tag, without_tag
+from backend.label_studio.task_text import inputs
+from blind_policy.errors import UserError
+from tests.method.world import result
+from tests.support import CONFIG
+
+
+def config(controls):
+    return f'<View><Text name="text" value="$text"/>{controls}</View>'
+
+
+def control(name, *values, attributes=""):
+    options = "".join(f'<Choice value="{value}"/>' for value in values)
+    return f'<Choices name="{name}" toName="text" {attributes}>{options}</Choices>'
+
+
+WHEN_A = 'visibleWhen="choice-selected" whenTagName="label" whenChoiceValue="A"'
+
+
+@pytest.mark.parametrize(
+    "child", [control("child", "A1", attributes=WHEN_A), f"<View {WHEN_A}>{control('child', 'A1')}</View>"]
+)
+def test_hidden_child_is_ignored(child):
+    form = read_config(config(control("label", "A", "B") + child)).form
+    left_set = result("A1", control="child")
+    assert form.agree(result("B") + left_set, result("B"))
+    assert not form.agree(result("A") + left_set, result("A"))
+
+
+def test_multiple_choices_agree_in_any_order_and_only_in_full():
+    form = read_config(config(control("label", "A", "B", attributes='choice="multiple"'))).form
+    assert form.agree(result("A", "B"), result("B", "A"))
+    assert not form.agree(result("A", "B"), result("A"))
+
+
+def test_preselected_choice_is_reported():
+    (warning,) = read_config(CONFIG.replace('"Neutral"', '"Neutral" selected="true"')).warnings
+    assert "'Neutral' is preselected, which anchors blind tasks too" in warning
+
+
+def test_control_that_we_cannot_predict_is_named_and_not_compared():
+    form, (warning,) = read_config(config(control("label", "A") + '<Brush name="mask" toName="text"/>'))
+    assert warning.startswith("Brush 'mask' is left alone")
+    assert form.agree(result("A") + result("x", control="mask"), result("A"))
+
+
+@pytest.mark.parametrize(
+    ("xml", "message"),
+    [
+        ("<View>", "not valid XML"),
+        ("<View/>", "nothing to suggest"),
+        (
+            '<View><Audio name="a" value="$a"/><Labels name="l" toName="a"/></View>',
+            "Labels 'l' is left alone",
+        ),
+        ('<!DOCTYPE a [<!ENTITY b "c">]><View>&b;</View>', "declares a DTD"),
+        ("<View>" * 200 + "</View>" * 200, "nested more than 100 deep"),
+        (CONFIG.replace("$text", "$llm_note"), "where blind-policy puts its note"),
+    ],
+    ids=lambda value: value[:20],
+)
+def test_unsupported_config_names_its_cause(xml, message):
+    with pytest.raises(UserError, match=message):
+        read_config(xml)
+
+
+@pytest.mark.parametrize("xml", [CONFIG, f"<!-- a -->\n{CONFIG}\r\n<!-- not </View> -->\n"])
+def test_notes_tag_goes_in_once_comes_out_whole_and_is_no_part_of_the_form(xml):
+    tagged = with_tag(with_tag(xml, "/old"), "/new")
+    assert tagged.count("$llm_note") == 1 and "/new" in tagged
+    assert without_tag(tagged) == xml
+    assert read_config(tagged).form == read_config(xml).form
+
+
+def test_text_is_filled_in_as_label_studio_does():
+    form = read_config(CONFIG.replace("$text", "Q: $a.b[1] / $missing / $n")).form
+    assert inputs(form, {"a": {"b": ["x", "$n"]}, "n": 7}) == [("text", "Q: $n /  / 7")]
+    assert inputs(read_config(CONFIG).form, {"$undefined$": "plain"}) == [("text", "plain")]

@@ -1,0 +1,87 @@
+"""A stand-in for an OpenAI-compatible server, for faults and timing."""
+
+import json
+import threading
+import time
+from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def completion(content, finish_reason="stop", **message):
+    content = content if isinstance(content, str | None) else json.dumps(content)
+    choice = {"index": 0, "finish_reason": finish_reason, "message": {"content": content, **message}}
+    return 200, {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}
+
+
+def first_choice(request):
+    """Picks the first choice of every control, with a rationale that is easy to search for."""
+    reply = {}
+    for name, shape in request["response_format"]["json_schema"]["schema"]["properties"].items():
+        if name.startswith("label"):
+            reply[name] = [shape["items"]["enum"][0]] if shape["type"] == "array" else shape["enum"][0]
+    return completion({**reply, "rationale": f"RATIONALE for {text_of(request)}", "confidence": 0.8765})
+
+
+def text_of(request):
+    return request["messages"][-1]["content"].removeprefix("text: ")
+
+
+class _Server(ThreadingHTTPServer):
+    request_queue_size = 512
+
+
+class ModelServer:
+    def __init__(self, delay=0.0):
+        self.reset(delay)
+        model = self
+
+        class Handler(BaseHTTPRequestHandler):
+            protocol_version = "HTTP/1.1"
+            disable_nagle_algorithm = True
+
+            def do_POST(self):
+                request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+                model.requests.append(request)
+                model.released.wait(60)
+                time.sleep(model.delay)
+                status, body = model.behaviour(request)
+                body = body if isinstance(body, bytes) else json.dumps(body).encode()
+                with suppress(OSError):
+                    self.send_response(status)
+                    self.send_header("Content-Type", "application/json")
+                    self.send_header("Content-Length", str(len(body)))
+                    self.send_header("retry-after-ms", "1")
+                    self.end_headers()
+                    self.wfile.write(body)
+
+            def log_message(self, *_):
+                pass
+
+        self._server = _Server(("127.0.0.1", 0), Handler)
+        self.variables = {
+            "OPENAI_BASE_URL": f"http://127.0.0.1:{self._server.server_port}/v1",
+            "OPENAI_MODEL": "stand-in",
+            "OPENAI_API_KEY": "stand-in-key",
+        }
+        threading.Thread(target=self._server.serve_forever, args=[0.05], daemon=True).start()
+
+    def reset(self, delay=0.0):
+        if hasattr(self, "released"):
+            self.released.set()
+        self.delay = delay
+        self.behaviour = first_choice
+        self.requests = []
+        self.released = threading.Event()
+        self.released.set()
+
+    @property
+    def texts(self):
+        return [text_of(request) for request in self.requests]
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self.released.set()
+        self._server.shutdown()
+        self._server.server_close()

@@ -1,0 +1,129 @@
+"""A project on real Label Studio, driven through its API without any of the product's client code."""
+
+import json
+import re
+import secrets
+
+import httpx
+
+from backend.local.processes import free_port
+from backend.local.servers import start_label_studio
+from tests.support import CONFIG, choices
+
+LOGIN = ("admin@example.com", "test-password")
+TOKEN = secrets.token_hex(20)
+
+
+class Server:
+    def __init__(self, folder, variables=None, **options):
+        port, self.token = free_port(), TOKEN
+        self.folder = folder
+        self.process = start_label_studio(folder, port, LOGIN, self.token, variables, **options)
+        self.url = f"http://127.0.0.1:{port}"
+        self.api = self._client(self.token)
+        self.variables = {"LABEL_STUDIO_URL": self.url, "LABEL_STUDIO_API_KEY": self.token}
+
+    def _client(self, token):
+        return httpx.Client(base_url=self.url, headers={"Authorization": f"Token {token}"}, timeout=600)
+
+    def call(self, method, path, body=None, api=None, **params):
+        response = (api or self.api).request(method, path, json=body, params=params)
+        assert response.is_success, response.text
+        return response.json() if response.content else None
+
+    def second_person(self):
+        """An API client for another, simulated, annotator."""
+        with httpx.Client(base_url=self.url) as session:
+            form = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', session.get("/user/signup/").text)
+            fields = {"email": f"{secrets.token_hex(4)}@example.com", "password": LOGIN[1]}
+            session.post(
+                "/user/signup/", data={**fields, "csrfmiddlewaretoken": form[1], "how_find_us": "Other"}
+            )
+            return self._client(session.get("/api/current-user/token").json()["token"])
+
+
+class Project:
+    def __init__(self, server, stack, tasks=30, config=CONFIG, **fields):
+        self.server, self.stack, self.call = server, stack, server.call
+        self.id = self.call("POST", "/api/projects/", {"title": "Study", "label_config": config, **fields})[
+            "id"
+        ]
+        self.path = f"/api/projects/{self.id}/"
+        self.ids = []
+        if tasks:
+            self.add(
+                [{"text": f"p{self.id} t{n}"} for n in range(tasks)] if isinstance(tasks, int) else tasks
+            )
+
+    def add(self, tasks):
+        ids = self.call("POST", f"{self.path}import", tasks, return_task_ids="true")["task_ids"]
+        self.ids += sorted(ids)
+        return sorted(ids)
+
+    def connect(self, *settings, **options):
+        return self.stack.cli("connect", self.id, "--url", self.stack.url, *settings, **options)
+
+    def report(self, **options):
+        return json.loads(self.stack.cli("report", self.id, "--format", "json", **options))
+
+    def served_report(self):
+        path = f"{self.stack.url}/api/projects/{self.id}/report"
+        return httpx.get(path, auth=self.stack.services.admin_login()).raise_for_status().json()
+
+    @property
+    def uid(self):
+        return self.stack.store.studies.uid_of(self.id)
+
+    def records(self):
+        return {task.id: task for task in self.stack.store.tasks.scan(self.uid) if not task.deleted}
+
+    def arms(self):
+        records = self.records()
+        blind = [number for number in self.ids if records[number].blind_from is not None]
+        return blind, [number for number in self.ids if number not in blind]
+
+    def open(self, task, api=None):
+        """As quick view does, which asks the backend for a prediction."""
+        return self.call("GET", f"/api/tasks/{task}/", api=api)
+
+    def label(self, task, *values, api=None, result=None, **fields):
+        """Opens the task and submits, with the traces that the editor leaves of a suggestion."""
+        prediction = next(iter(self.open(task, api)["predictions"]), None)
+        origin = "manual"
+        if prediction:
+            fields["parent_prediction"] = prediction["id"]
+            same = [region["value"].get("choices") for region in prediction["result"]] == [list(values)]
+            origin = "prediction" if same else "prediction-changed"
+        body = {"result": result or choices(*values, origin=origin), "lead_time": 2.0, **fields}
+        return self.call("POST", f"/api/tasks/{task}/annotations/", body, api)["id"]
+
+    def relabel(self, annotation, *values):
+        self.call("PATCH", f"/api/annotations/{annotation}/", {"result": choices(*values)})
+
+    def listed(self):
+        tasks = self.call(
+            "GET", "/api/tasks/", project=self.id, fields="all", page_size=10_000, resolve_uri="false"
+        )
+        return {task["id"]: task for task in tasks["tasks"]}
+
+    def note(self, task):
+        return self.listed()[task]["data"].get("llm_note")
+
+    def action(self, name, ids, **body):
+        body["selectedItems"] = {"all": False, "included": ids}
+        return self.call("POST", "/api/dm/actions/", body, id=name, project=self.id)
+
+    def set_up(self):
+        """All that `connect` may touch in Label Studio."""
+        project = self.call("GET", self.path)
+        names = [
+            "label_config",
+            "model_version",
+            "show_collab_predictions",
+            "evaluate_predictions_automatically",
+        ]
+        lists = {
+            path: self.call("GET", f"/api/{path}/", project=self.id)
+            for path in ("ml", "webhooks", "dm/views")
+        }
+        return {name: project[name] for name in names} | {k: [x["id"] for x in v] for k, v in lists.items()}

@@ -1,0 +1,58 @@
+"""A real Redis and a real backend process, which tests may kill and restart."""
+
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+from backend.environment import Environment
+from backend.local.processes import free_port
+from backend.local.redis_server import start_redis
+from backend.local.servers import start_backend
+from backend.services import Services
+
+BIN = Path(sys.executable).parent
+
+
+class Stack:
+    def __init__(self, folder, variables, serve=True):
+        self.folder = folder
+        self.backend = None
+        self._redis_port, self.port = free_port(), free_port()
+        self.url = f"http://127.0.0.1:{self.port}"
+        url = self.start_redis()
+        # Nothing of the developer's own environment may steer a test towards a real service.
+        unset = dict.fromkeys(["BASIC_AUTH_USER", "BASIC_AUTH_PASS", "BLIND_POLICY_ADMIN_PASSWORD"], "")
+        self.variables = {**unset, "BLIND_POLICY_HOME": str(folder / "home"), "REDIS_URL": url, **variables}
+        self.services = Services(Environment(self.variables), url)
+        self.store = self.services.store
+        if serve:
+            self.start_backend()
+
+    def start_redis(self):
+        url, self.redis = start_redis(self.folder / "redis", self._redis_port, "redis-password")
+        return url
+
+    def start_backend(self, **variables):
+        self.backend = start_backend(self.folder / "backend.log", self.port, {**self.variables, **variables})
+
+    def kill(self):
+        self.backend.stop(signal.SIGKILL)
+
+    def cli(self, *words, ok=True, program=BIN / "blind-policy", **variables):
+        environment = {**os.environ, **self.variables, **variables}
+        command = [program, *map(str, words)]
+        done = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=self.folder)
+        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+        if not ok:
+            assert done.stdout == "" and done.stderr.count("\n") == 1, done.stderr
+        return done.stdout if ok else done.stderr
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        if self.backend:
+            self.kill()
+        self.redis.stop()

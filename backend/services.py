@@ -1,17 +1,23 @@
 """The one place where the parts are wired together."""
 
+import time
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 from backend.environment import Environment
 from backend.store import Store
 from blind_policy.errors import UserError
+from blind_policy.study import Study
 
 if TYPE_CHECKING:
     from backend.label_studio.client import LabelStudio
+    from backend.label_studio.files import Files
     from backend.study.answers import Answers
     from backend.suggesters import Suggester
+    from backend.suggesters.remote import Remote
+
+_PASSWORD_SECONDS = 1.0
 
 
 class Services:
@@ -20,13 +26,26 @@ class Services:
     def __init__(
         self, environment: Environment, redis_url: str, suggester: "Callable[[], Suggester] | None" = None
     ) -> None:
+        given = environment.get("BLIND_POLICY_ADMIN_PASSWORD")
+        if given and given == environment.get("BASIC_AUTH_PASS"):
+            raise UserError(
+                "BLIND_POLICY_ADMIN_PASSWORD must differ from BASIC_AUTH_PASS, which Label Studio holds."
+            )
         self.environment = environment
         self.store = Store(redis_url)
         self._suggester = suggester
+        self._passwords: dict[str, tuple[float, str]] = {}
 
     @property
     def knows_label_studio(self) -> bool:
         return all(map(self.environment.get, ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY")))
+
+    @property
+    def label_studio_url(self) -> str:
+        """As people's browsers see it, without a login."""
+        url = self.environment.get("LABEL_STUDIO_PUBLIC_URL") or self.environment.get("LABEL_STUDIO_URL")
+        scheme, separator, rest = url.partition("://")
+        return f"{scheme}{separator}{rest.rpartition('@')[2].rstrip('/')}"
 
     @cached_property
     def label_studio(self) -> "LabelStudio":
@@ -40,22 +59,40 @@ class Services:
         return LabelStudio(*map(self.environment.get, ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY")))
 
     @cached_property
+    def files(self) -> "Files":
+        from backend.label_studio.files import Files
+
+        return Files(lambda: self.label_studio)
+
+    @cached_property
     def suggester(self) -> "Suggester":
+        """For every study without a `source_url`."""
         if self._suggester:
             return self._suggester()
         from backend.suggesters.language_model import LanguageModel
 
-        return LanguageModel(self.environment)
+        return LanguageModel(self.environment, self.files)
 
     @cached_property
-    def answers(self) -> "Answers":
+    def remote(self) -> "Remote":
+        from backend.study.changes import change_study
+        from backend.suggesters.remote import Remote
+
+        return Remote(self.label_studio_url, partial(change_study, self.store))
+
+    @cached_property
+    def _answers(self) -> "tuple[Answers, Answers]":
         from backend.study.answers import Answers
 
-        return Answers(self.store, self.suggester, self.environment.concurrency(self.suggester.concurrency))
+        own = Answers(self.store, self.suggester, self.environment.concurrency(self.suggester.concurrency))
+        return own, Answers(self.store, self.remote, self.environment.concurrency(self.remote.concurrency))
+
+    def answers(self, study: Study, version: str) -> "Answers":
+        return self._answers[version in study.versions and study.versions[version].source.kind == "url"]
 
     def warm_up(self) -> "Services":
         """Builds every part now, so that no request waits for an import and no two threads race to build."""
-        _ = self.answers, self.knows_label_studio and self.label_studio
+        _ = self._answers, self.knows_label_studio and self.label_studio
         return self
 
     def ml_login(self) -> tuple[str, str]:
@@ -65,4 +102,9 @@ class Services:
         return "admin", self._password("BLIND_POLICY_ADMIN_PASSWORD")
 
     def _password(self, variable: str) -> str:
-        return self.environment.get(variable) or self.store.credentials.generated(variable)
+        """Remembered for a moment, which saves every request a trip to Redis."""
+        until, password = self._passwords.get(variable, (0, ""))
+        if time.monotonic() > until:
+            password = self.environment.get(variable) or self.store.credentials.generated(variable)
+            self._passwords[variable] = time.monotonic() + _PASSWORD_SECONDS, password
+        return password

@@ -19,9 +19,10 @@ class Cut(NamedTuple):
     chance: float
 
 
-def draw(study: Study, task_key: str) -> float:
-    """Uniform on [0, 1), and not to be foreseen without the study's salt."""
-    digest = blake2b(f"{study.uid}/{task_key}".encode(), key=study.salt.encode(), digest_size=8).digest()
+def draw(study: Study, task_key: str, salt: str = "") -> float:
+    """Uniform on [0, 1), and not to be foreseen without the salt: the study's own, unless one is given."""
+    secret = (salt or study.salt).encode()
+    digest = blake2b(f"{study.uid}/{task_key}".encode(), key=secret, digest_size=8).digest()
     return (int.from_bytes(digest) >> 11) / 2**53
 
 
@@ -68,3 +69,10 @@ def widen(study: Study, task: Task, cut: Cut) -> None:
     """A raised rate or minimum reaches only tasks that took part in the draw and are still untouched."""
     if can_become_blind(task):
         pin(study, task, cut, len(study.periods) - 1)
+
+
+def wants_second_label(study: Study, task: Task) -> bool:
+    """Decided before the first label, so that it cannot depend on what that label says."""
+    if task.blind_from is None or task.overlap > 1 or not can_become_blind(task):
+        return False
+    return draw(study, f"{task.key}/second") < study.settings.second_label_rate

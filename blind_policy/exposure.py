@@ -1,54 +1,111 @@
 """When an answer may leave our store. Each `expose_*` records the exposure and only then gives the answer."""
 
-from blind_policy.ledger import Answer, Exposure, Label, Task
+from blind_policy.ledger import Answer, Exposure, Label, Task, Way
 from blind_policy.study import Study
 
 
-def is_withheld(study: Study, task: Task, period: int = -1) -> bool:
-    """Whether people are meant to label the task without a suggestion, by default in the current period."""
-    if not study.periods or not study.periods[period].connected:
+def mode_withholds(study: Study, task: Task, index: int) -> bool:
+    """Whether, in that period, people were meant to label the task without a suggestion."""
+    period = study.periods[index]
+    if not period.connected or period.verify == "blind":
         return True
-    display = study.periods[period].display
-    if display == "blind_sample":
-        return task.blind_from is not None and task.blind_from <= period % len(study.periods)
-    return display == "after_label"
+    if period.display == "blind_sample":
+        return task.blind_from is not None and task.blind_from <= index
+    return period.display == "after_label"
+
+
+def shows_nothing(study: Study) -> bool:
+    """Whether no task at all gets a suggestion now."""
+    return study.periods[-1].display == "after_label" or study.periods[-1].verify == "blind"
+
+
+def is_withheld(study: Study, task: Task) -> bool:
+    return task.reserved or not study.periods or mode_withholds(study, task, len(study.periods) - 1)
 
 
 def may_disclose(task: Task) -> bool:
     """The one test for showing a withheld answer, in any way: nobody is left to label the task."""
     people = {label.annotator for label in task.labels if not label.deleted and not label.last.skipped}
-    return len(people) >= max(task.overlap, 1)
+    return len(people) >= max(task.overlap, 2 if task.second_label else 1)
 
 
-def expose_suggestion(study: Study, task: Task, now: int) -> Answer | None:
+def is_out(task: Task, version: str) -> bool:
+    """Whether this answer has already left our store, or may."""
+    return any(exposure.version == version for exposure in task.exposures) or may_disclose(task)
+
+
+def _record(study: Study, task: Task, way: Way, version: str) -> None:
+    if not any(exposure.way == way and exposure.version == version for exposure in task.exposures):
+        task.exposures.append(Exposure(way, version, len(study.periods) - 1, task.standing_labels()))
+
+
+def expose_suggestion(study: Study, task: Task) -> Answer | None:
     answer = task.answers.get(study.version)
     if answer is None or is_withheld(study, task):
         return None
-    if not any(e.way == "suggestion" and e.version == study.version for e in task.exposures):
-        task.exposures.append(Exposure("suggestion", study.version, now, task.standing_labels()))
+    _record(study, task, "suggestion", study.version)
     return answer
+
+
+def may_preview(study: Study, task: Task) -> bool:
+    """Never a blind or drawn task, even a labelled one: a prompt tuned on it would flatter its agreement."""
+    if task.blind_from is not None or task.reserved:
+        return False
+    return not is_withheld(study, task) or may_disclose(task)
+
+
+def expose_preview(study: Study, task: Task) -> Answer | None:
+    answer = task.answers.get(study.version)
+    if answer is None or not may_preview(study, task):
+        return None
+    _record(study, task, "preview", study.version)
+    return answer
+
+
+def expose_export(study: Study, task: Task) -> dict[str, Answer]:
+    """For a file or the dashboard. An answer that nobody has seen waits until the task is fully labelled."""
+    exposed = {exposure.version for exposure in task.exposures}
+    if not may_disclose(task):
+        return {} if is_withheld(study, task) else {v: a for v, a in task.answers.items() if v in exposed}
+    for version in sorted(task.answers.keys() - exposed):
+        _record(study, task, "export", version)
+    return task.answers
+
+
+def expose_handoff(study: Study, task: Task, number: int) -> Answer | None:
+    """The label that is written completes the task, so nobody is left to be anchored by it."""
+    version = study.rounds[number - 1].version
+    if task.covered != number or task.reserved or task.deleted or is_labelled(task):
+        return None
+    if version in task.answers:
+        _record(study, task, "handoff", version)
+    return task.answers.get(version)
+
+
+def is_labelled(task: Task) -> bool:
+    return any(not label.last.skipped and (label.drawn or not label.deleted) for label in task.labels)
 
 
 def reveal_due(study: Study, task: Task) -> str | None:
     """The version whose answer should now appear on the task, if any."""
     if not study.connected or study.settings.display != "after_label":
         return None
-    if task.has_note or not may_disclose(task):
+    if task.has_note or task.reserved or not may_disclose(task):
         return None
     for label in studied_labels(study, task):
-        period = study.periods[study.period_at(label.created_at)]
+        period = study.periods[label.period]
         answer = task.answers.get(period.version)
-        if period.display != "after_label" or answer is None:
+        if period.display != "after_label" or answer is None or label.drawn:
             continue
-        if not study.versions[period.version].form.agree(label.last.result, answer.result):
+        if not study.agree(period.version, label.last.result, answer.result):
             return period.version
     return None
 
 
-def expose_note(study: Study, task: Task, now: int) -> str | None:
+def expose_note(study: Study, task: Task) -> str | None:
     version = reveal_due(study, task)
-    if version and not any(e.way == "note" and e.version == version for e in task.exposures):
-        task.exposures.append(Exposure("note", version, now, task.standing_labels()))
+    if version:
+        _record(study, task, "note", version)
     return version
 
 
@@ -59,7 +116,7 @@ def studied_labels(study: Study, task: Task) -> list[Label]:
         for label in task.labels
         if label.made_by == "person"
         and not (label.before_study or label.deleted or label.last.skipped)
-        and study.periods[study.period_at(label.created_at)].connected
+        and study.periods[label.period].connected
     ]
 
 
@@ -67,5 +124,11 @@ def answers_owed(study: Study, task: Task) -> set[str]:
     """The versions whose answer a label is waiting to be compared with."""
     if not study.periods:
         return set()
-    versions = {study.periods[study.period_at(x.created_at)].version for x in studied_labels(study, task)}
+    versions = {study.periods[label.period].version for label in studied_labels(study, task)}
     return versions - task.answers.keys() - {""}
+
+
+def may_train_on(study: Study, task: Task) -> bool:
+    """A model must not learn from the labels that test it."""
+    tested = any(label.drawn or mode_withholds(study, task, label.period) for label in task.labels)
+    return not (tested or task.blind_from is not None or task.covered or is_withheld(study, task))

@@ -1,9 +1,15 @@
 """What a label config asks of a person, and whether two results say the same."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
+from hashlib import blake2b
 from typing import Any
 
+import msgspec
 from msgspec import Struct
+
+from blind_policy.content import Data, Input
+from blind_policy.controls import AnyControl
+from blind_policy.controls.base import Control, Rule, Values
 
 
 class Region(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False):
@@ -15,94 +21,86 @@ class Region(Struct, frozen=True, array_like=True, omit_defaults=True, gc=False)
 
 
 Result = tuple[Region, ...]
-Chosen = dict[str, frozenset[str]]
-
-
-class Choice(Struct, frozen=True, omit_defaults=True):
-    value: str
-    alias: str = ""
-    hint: str = ""
-
-    @property
-    def stored(self) -> str:
-        """People and the model read the value, but Label Studio stores the alias."""
-        return self.alias or self.value
-
-
-class Condition(Struct, frozen=True):
-    """Holds when `control` has one of `values` (any, if there are none) chosen, or not chosen."""
-
-    control: str
-    values: tuple[str, ...]
-    selected: bool
-
-
-class Choices(Struct, frozen=True, omit_defaults=True, tag="choices"):
-    name: str
-    to_name: str
-    choices: tuple[Choice, ...]
-    multiple: bool = False
-    question: str = ""
-    shown_when: tuple[Condition, ...] = ()
-
-    def stored(self, names: Iterable[object]) -> frozenset[str]:
-        """Each choice under the name Label Studio stores, whichever of its two names was given."""
-        known = {choice.value: choice.stored for choice in self.choices}
-        known.update((choice.stored, choice.stored) for choice in self.choices)
-        return frozenset(known.get(str(name), str(name)) for name in names)
-
-    def read(self, result: Result) -> frozenset[str]:
-        return self.stored(
-            name
-            for region in result
-            if region.control == self.name and isinstance(region.value, dict)
-            for name in _as_list(region.value.get("choices"))
-        )
-
-    def words(self, chosen: frozenset[str]) -> list[str]:
-        return [choice.value for choice in self.choices if choice.stored in chosen]
-
-
-def _as_list(value: object) -> list[object]:
-    # Label Studio does not validate what its API is given.
-    return value if isinstance(value, list) else [] if value is None else [value]
-
-
-class Input(Struct, frozen=True):
-    """Text that people read. `template` names the task's data as the label config does: `$text`."""
-
-    name: str
-    template: str
 
 
 class Form(Struct, frozen=True):
     """The part of a label config that the model answers, in the config's order."""
 
     inputs: tuple[Input, ...]
-    controls: tuple[Choices, ...]
+    controls: tuple[AnyControl, ...]
 
-    def chosen(self, result: Result) -> Chosen:
-        """What `result` says on each visible control. Label Studio can keep the value of a hidden one."""
+    def for_task(self, data: Data) -> "Form":
+        return Form(self.inputs, tuple(control.for_task(data) for control in self.controls))
+
+    def narrowed(self, named: tuple[str, ...], language_model: bool) -> "Form":
+        """Without what the source cannot answer, and without comment boxes that the admin has not named."""
+        able = [control for control in self.controls if control.askable or not language_model]
+        wanted = [control for control in able if not control.optional or control.name in named]
+        kept: dict[str, AnyControl] = {}
+        for control in wanted or able:
+            if all(condition.control in kept for condition in control.shown_when):
+                kept[control.name] = control
+        return Form(self.inputs, tuple(kept.values()))
+
+    def fingerprint(self, data: Data) -> tuple[str, int]:
+        """A digest of what the task puts before a person, and its length."""
+        shown = msgspec.json.encode([item.raw(data) for item in self.inputs])
+        filled = [own for control in self.controls if (own := control.for_task(data)) is not control]
+        return blake2b(shown + msgspec.json.encode(filled), digest_size=6).hexdigest(), len(shown)
+
+    def compared(self, rule: Rule) -> list[Control]:
+        return [control for control in self.controls if control.name in rule.compared] or list(self.controls)
+
+    def visible(self, result: Result) -> dict[str, Values]:
+        """The stored values of each control that is on screen.
+
+        Label Studio can keep those of a hidden one.
+        """
+        controls: dict[str, Control] = {control.name: control for control in self.controls}
+        shown: dict[str, Values] = {}
+        for name, control in controls.items():
+            if all(
+                controls[c.control].has(controls[c.control].read(shown.get(c.control, [])), c.values)
+                == c.selected
+                for c in control.shown_when
+            ):
+                shown[name] = [r.value for r in result if r.control == name and isinstance(r.value, dict)]
+        return shown
+
+    def read(self, result: Result) -> dict[str, Any]:
+        shown = self.visible(result)
+        return {control.name: control.read(shown.get(control.name, [])) for control in self.controls}
+
+    def agree(self, first: Result, second: Result, rule: Rule) -> bool:
+        a, b = self.read(first), self.read(second)
+        return all(control.same(a[control.name], b[control.name], rule) for control in self.compared(rule))
+
+    def checked(self, result: Result, texts: Mapping[str, str]) -> Result:
+        """A model's result without hidden and unknown controls.
+
+        Raises Invalid: Label Studio would store it.
+        """
+        shown = self.visible(result)
+        for control in self.controls:
+            control.check(shown.get(control.name, []), texts)
+        return tuple(Region(name, value) for name, values in shown.items() for value in values)
+
+    def items(self, result: Result) -> list[dict[str, Any]]:
+        """A model's result as Label Studio stores it."""
         controls = {control.name: control for control in self.controls}
-        values = {name: control.read(result) for name, control in controls.items()}
-        return {name: value for name, value in values.items() if _visible(name, controls, values)}
+        return [
+            {
+                "id": f"llm{number}",
+                "from_name": region.control,
+                "to_name": controls[region.control].to_name,
+                "type": controls[region.control].TYPE,
+                "value": region.value,
+            }
+            for number, region in enumerate(result, 1)
+        ]
 
-    def agree(self, first: Result, second: Result) -> bool:
-        return self.chosen(first) == self.chosen(second)
-
-    def result(self, chosen: Chosen) -> Result:
-        return tuple(
-            Region(control.name, {"choices": [c.stored for c in control.choices if c.stored in value]})
-            for control in self.controls
-            if (value := chosen.get(control.name))
-        )
-
-
-def _visible(name: str, controls: Mapping[str, Choices], values: Chosen) -> bool:
-    for condition in controls[name].shown_when:
-        parent = condition.control
-        value = values[parent] if _visible(parent, controls, values) else frozenset()
-        met = value & controls[parent].stored(condition.values) if condition.values else value
-        if bool(met) != condition.selected:
-            return False
-    return True
+    def words(self, result: Result) -> str:
+        shown = self.visible(result)
+        controls: list[Control] = [control for control in self.controls if control.name in shown]
+        parts = [(c.name, c.words(c.read(shown[c.name]))) for c in controls]
+        return "; ".join(f"{name}: {words}" if len(self.controls) > 1 else words for name, words in parts)

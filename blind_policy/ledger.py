@@ -7,8 +7,10 @@ These records are stored field by position: add fields at the end, with a defaul
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from blind_policy.form import Result
+from blind_policy.study import Study
 
 
 class Record(Struct, array_like=True, omit_defaults=True, gc=False):
@@ -35,7 +37,10 @@ Maker = Literal["person", "import", "prediction", "label"]
 
 
 class Label(Record):
-    """One annotation. `first` is None when it had been overwritten before we saw it."""
+    """One annotation. `first` is None when it had been overwritten before we saw it.
+
+    `period`, `drawn` and `reveals` (how many the person had had) are fixed when we first see it.
+    """
 
     id: int
     created_at: int
@@ -45,6 +50,9 @@ class Label(Record):
     update: Revision | None = None
     beside_prediction: bool = False
     seen_at: int = 0
+    period: int = 0
+    reveals: int = 0
+    drawn: bool = False
     before_study: bool = False
     deleted: bool = False
 
@@ -86,6 +94,9 @@ class Failure(Record):
     at: int
 
 
+Way = Literal["suggestion", "preview", "note", "export", "handoff"]
+
+
 class Exposure(Record):
     """An answer leaving our store.
 
@@ -93,26 +104,36 @@ class Exposure(Record):
     later, so the order never rests on two machines' clocks.
     """
 
-    way: Literal["suggestion", "note"]
+    way: Way
     version: str
-    at: int
-    before: dict[str, Result]
+    period: int
+    before: dict[str, Result | None]
 
 
 class Task(Record):
-    """`blind_from` is the period since which the task is blind; `blind_chance` is how likely that was."""
+    """`blind_from` is the period since which the task is blind; `blind_chance` is how likely that was.
+
+    `rounds` gives, for each round whose population it is in, the first cut that it is above. `covered` is
+    the round whose handoff covers it. `counted` names the tally that holds its counts.
+    """
 
     id: int
     created_at: int
     overlap: int
     blind_from: int | None = None
     blind_chance: float = 0.0
+    counted: str = ""
+    length: int = 0
     answers: dict[str, Answer] = {}
     exposures: list[Exposure] = []
     labels: list[Label] = []
     predictions: list[Prediction] = []
     listed_at: int = 0
     has_note: bool = False
+    rounds: dict[int, int] = {}
+    reserved: bool = False
+    covered: int = 0
+    second_label: bool = False
     failures: dict[str, Failure] = {}
     deleted: bool = False
 
@@ -120,7 +141,7 @@ class Task(Record):
     def key(self) -> str:
         return identity(self.id, self.created_at)
 
-    def standing_labels(self) -> dict[str, Result]:
+    def standing_labels(self) -> dict[str, Result | None]:
         return {label.key: label.last.result for label in self.labels}
 
 
@@ -135,6 +156,7 @@ class Sighting(Struct, gc=False):
     created_at: int
     at: int
     digest: str = ""
+    length: int = 0
     overlap: int | None = None
     labels: list[Label] = []
     predictions: list[Prediction] = []
@@ -156,18 +178,22 @@ def task_id(key: str) -> int:
     return int(key.partition(":")[0])
 
 
-def merge(task: Task, seen: Sighting) -> None:
+def merge(study: Study, task: Task, seen: Sighting) -> None:
     if seen.overlap is not None:
         task.overlap = seen.overlap
     if seen.digest and not task.labels:
+        task.length = seen.length
         _drop_outdated_answers(task, seen.digest)
     if seen.has_note and not any(exposure.way == "note" for exposure in task.exposures):
-        task.exposures.append(Exposure("note", "", seen.at, task.standing_labels()))
+        task.exposures.append(Exposure("note", "", study.period_at(seen.at), task.standing_labels()))
     task.has_note |= seen.has_note
 
     labels = {label.key: label for label in task.labels}
     for label in seen.labels:
-        labels[label.key] = _merge_label(labels.get(label.key, label), label)
+        known = labels.get(label.key) or replace(
+            label, period=study.period_at(label.created_at), drawn=task.reserved
+        )
+        labels[label.key] = _merge_label(known, label)
     task.labels = sorted(labels.values(), key=lambda label: (label.created_at, label.id))
     predictions = {(p.created_at, p.id): p for p in (*seen.predictions, *task.predictions)}
     task.predictions = [predictions[key] for key in sorted(predictions)]
@@ -190,17 +216,14 @@ def _merge_label(known: Label, seen: Label) -> Label:
     # Label Studio clears `parent_prediction` when the prediction is deleted; the copy that has it wins.
     firsts = [revision for revision in (known.first, seen.first) if revision]
     updates = [revision for revision in (known.update, seen.update) if revision]
-    return Label(
-        known.id,
-        known.created_at,
-        known.annotator,
+    return replace(
+        known,
         made_by=min(known.made_by, seen.made_by, key=("prediction", "label", "import", "person").index),
         first=max(firsts, key=lambda revision: revision.parent_prediction is not None, default=None),
         update=max(updates, key=lambda r: (r.at, r.parent_prediction is not None), default=None),
         beside_prediction=known.beside_prediction or seen.beside_prediction,
         seen_at=min(known.seen_at, seen.seen_at),
         before_study=known.before_study or seen.before_study,
-        deleted=known.deleted,
     )
 
 

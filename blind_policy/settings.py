@@ -1,45 +1,203 @@
 """A study's settings, and how they are read from what people type."""
 
+import re
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Annotated, Literal
+from itertools import pairwise
+from typing import Annotated, Any, Literal, get_args
 
 import msgspec
 from msgspec import Meta, Struct
 
+from blind_policy.controls.base import Rule
 from blind_policy.errors import UserError
 
 Display = Literal["blind_sample", "after_label", "before_label"]
 
+MODES = {
+    "blind_sample": "Annotators get a suggestion on every task but the blind ones.",
+    "after_label": (
+        "Annotators get no suggestion, and see the model's label and rationale after a disagreeing "
+        "submit. Our "
+        "predictions are removed from unlabelled tasks, which stay exposed."
+    ),
+    "before_label": (
+        "Annotators get a suggestion on every task. Blind tasks that they open are exposed for good."
+    ),
+}
+
 # Any Label Studio user can edit "extra params", so nothing that costs money is among these.
 EXTRA_PARAMS = ("display", "blind_rate", "minimum_blind_sample")
+# An address can hold a password, and Slack's is one.
+SECRET = ("source_url", "notify_url")
+
+
+def _meta(must_be: str, does: str, **bounds: Any) -> Meta:
+    """`must_be` completes "<name> must be ...", and `does` tells an admin what changing it will do."""
+    return Meta(title=must_be, description=does, **bounds)
+
+
+def _share(does: str) -> Meta:
+    return _meta("a number above 0 and at most 1", does, gt=0, le=1)
+
+
+def _amount(does: str) -> Meta:
+    return _meta("a number from 0 up", does, ge=0, le=1e12)
+
+
+def _count(does: str, most: int) -> Meta:
+    return _meta(f"a whole number from 0 to {most:,}", does, ge=0, le=most)
+
+
+def _text(does: str, most: int) -> Meta:
+    return _meta(f"text of at most {most:,} characters", does, max_length=most)
+
+
+def _level(does: str) -> Meta:
+    return _meta("a number from 0.5 to 0.999", does, ge=0.5, le=0.999)
+
+
+def _url(does: str) -> Meta:
+    return _meta("an http:// or https:// address, or empty", does, pattern=r"^(https?://[!-~]{1,2000})?\Z")
+
+
+_NEW_VERSION = "Starts a new model version, which is reported apart and voids a certificate."
+_RECOUNTS = "Recounts every label, and voids a certificate."
 
 
 class Settings(Struct, frozen=True):
-    """Each description completes the sentence "<name> must be ..."."""
+    display: Annotated[
+        Display,
+        _meta("blind_sample, after_label or before_label", "What annotators see of the model, and when."),
+    ] = "blind_sample"
+    blind_rate: Annotated[
+        float, _share("The share of tasks that are blind. Raising it pins more; lowering it unpins none.")
+    ] = 0.2
+    minimum_blind_sample: Annotated[int, _count("The least number of blind tasks.", 1_000_000)] = 20
+    second_label_rate: Annotated[
+        float,
+        _meta(
+            "a number from 0 to 1",
+            (
+                "The share of unlabelled blind tasks whose overlap is raised to 2, to compare people "
+                "with people."
+            ),
+            ge=0,
+            le=1,
+        ),
+    ] = 0.0
 
-    display: Annotated[Display, Meta(description="blind_sample, after_label or before_label")] = (
-        "blind_sample"
+    instructions: Annotated[str, _text(f"Added to the prompt. {_NEW_VERSION}", 50_000)] = ""
+    model: Annotated[str, _text(f"The model, in place of OPENAI_MODEL. {_NEW_VERSION}", 200)] = ""
+    source_url: Annotated[str, _url(f"Another ML backend to answer in place of the LLM. {_NEW_VERSION}")] = ""
+    prepare_ahead: Annotated[
+        int, _count("How many upcoming tasks are answered, and paid for, ahead.", 1000)
+    ] = 50
+    input_price: Annotated[float, _amount("What a million prompt tokens cost, in your currency.")] = 0.0
+    output_price: Annotated[float, _amount("What a million reply tokens cost.")] = 0.0
+    budget: Annotated[float, _amount("The model is not asked once this much is spent. 0 is no limit.")] = 0.0
+
+    compared_controls: Annotated[
+        str, _text(f"The controls that count for agreement, with commas; empty is all. {_RECOUNTS}", 2000)
+    ] = ""
+    rating_tolerance: Annotated[float, _amount(f"How many stars apart ratings may be. {_RECOUNTS}")] = 0.0
+    number_tolerance: Annotated[float, _amount(f"How far apart numbers may be. {_RECOUNTS}")] = 0.0
+    set_overlap: Annotated[float, _share(f"The share of choices that two sets must share. {_RECOUNTS}")] = 1.0
+    span_overlap: Annotated[float, _share(f"How much of each other two spans must cover. {_RECOUNTS}")] = 1.0
+    box_overlap: Annotated[float, _share(f"How much of each other two boxes must cover. {_RECOUNTS}")] = 0.5
+
+    end_human_annotation_agreement: Annotated[
+        float,
+        _level("The agreement to certify. An open round keeps its own, and raising it voids that round."),
+    ] = 0.9
+    confidence: Annotated[float, _level("How sure a certificate is. Raising it voids an open round.")] = 0.95
+    audit_rate: Annotated[
+        float, _share("The share of covered tasks, at least 20, held back from a handoff for blind labels.")
+    ] = 0.02
+    verify_visibility: Annotated[
+        Literal["shown", "blind"],
+        _meta("shown or blind", "Whether tasks left to people after a handoff come with a suggestion."),
+    ] = "shown"
+    auto_handoff: Annotated[
+        bool, _meta("on or off", "Opens a round and hands over without asking, which pays for every task.")
+    ] = False
+
+    notify_url: Annotated[str, _url("Where digests and alerts are posted.")] = ""
+    notify_format: Annotated[Literal["json", "slack"], _meta("json or slack", "The form of those posts.")] = (
+        "json"
     )
-    blind_rate: Annotated[float, Meta(gt=0, le=1, description="a number above 0 and at most 1")] = 0.2
-    minimum_blind_sample: Annotated[
-        int, Meta(ge=0, le=1_000_000, description="a whole number from 0 to 1,000,000")
-    ] = 20
-    instructions: Annotated[str, Meta(max_length=50_000, description="text of at most 50,000 characters")] = (
-        ""
-    )
-    model: Annotated[str, Meta(max_length=200, description="a name of at most 200 characters")] = ""
-    prepare_ahead: Annotated[int, Meta(ge=0, le=1000, description="a whole number from 0 to 1,000")] = 50
+    digest_every: Annotated[
+        int, _count("A digest is posted after this many labels. 0 is never.", 10_000_000)
+    ] = 500
+    gap_alert: Annotated[float, _share("An alert is posted once the gap is clearly above this.")] = 0.05
+
+    @property
+    def rule(self) -> Rule:
+        compared = tuple(filter(None, (name.strip() for name in self.compared_controls.split(","))))
+        tolerances = (self.rating_tolerance, self.number_tolerance)
+        return Rule(compared, *tolerances, self.set_overlap, self.span_overlap, self.box_overlap)
+
+    def with_rule(self, rule: Rule) -> "Settings":
+        limits = msgspec.structs.asdict(rule)
+        return msgspec.structs.replace(self, compared_controls=",".join(limits.pop("compared")), **limits)
 
     def changed(self, values: Mapping[str, object]) -> "Settings":
         """These settings with `values` applied: all of them, or none and an error."""
-        return msgspec.structs.replace(self, **{name: _read(name, value) for name, value in values.items()})
+        new = msgspec.structs.replace(self, **{name: _read(name, value) for name, value in values.items()})
+        if new.budget and not (new.input_price or new.output_price):
+            raise UserError("A budget needs prices; set input_price and output_price, per million tokens.")
+        return new
+
+    def cost(self, input_tokens: float, output_tokens: float) -> float | None:
+        if not (self.input_price or self.output_price):
+            return None
+        return (input_tokens * self.input_price + output_tokens * self.output_price) / 1e6
+
+    def shown(self) -> dict[str, Any]:
+        """All of them, with each secret address cut down to its host."""
+        values = msgspec.structs.asdict(self)
+        return values | {
+            name: re.sub(r"//(?:[^/]*@)?([^/?#]*).*", r"//\1/...", values[name]) for name in SECRET
+        }
 
     def extra_params(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in EXTRA_PARAMS}
 
 
+_NAMES = Settings.__struct_fields__
+_STARTS = {
+    "Display": "display",
+    "Model": "instructions",
+    "Agreement": "compared_controls",
+    "Handoff": "end_human_annotation_agreement",
+    "Notifications": "notify_url",
+}
+_BOUNDS = pairwise([*map(_NAMES.index, _STARTS.values()), len(_NAMES)])
+GROUPS = {group: _NAMES[start:end] for group, (start, end) in zip(_STARTS, _BOUNDS, strict=True)}
+
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+
+
+def check(values: Mapping[str, object]) -> None:
+    """Each value by itself, before there is a study to apply it to."""
+    for name, value in values.items():
+        _read(name, value)
+
+
+def choices_of(name: str) -> tuple[str, ...]:
+    kind = _TYPES[name].__origin__
+    return ("off", "on") if kind is bool else get_args(kind)
+
+
+def as_typed(value: object) -> str:
+    """As a person would type it, so that it reads back the same."""
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def describe(name: str) -> str:
+    return str(_TYPES[name].__metadata__[0].description)
 
 
 def _read(name: str, value: object) -> object:
@@ -47,11 +205,14 @@ def _read(name: str, value: object) -> object:
         close = get_close_matches(name.lower(), _TYPES, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(_TYPES)}."
         raise UserError(f"There is no setting {name[:60]!r}; {hint}")
+    if isinstance(value, str) and isinstance(getattr(Settings(), name), bool):
+        value = {"on": True, "yes": True, "off": False, "no": False}.get(value.lower(), value)
     try:
         return msgspec.convert(value, _TYPES[name], strict=False)
     except msgspec.ValidationError:
-        expected = _TYPES[name].__metadata__[0].description
-        raise UserError(f"{name} must be {expected}, not {repr(value)[:60]}.") from None
+        expected = _TYPES[name].__metadata__[0].title
+        given = "" if name in SECRET else f", not {repr(value)[:60]}"
+        raise UserError(f"{name} must be {expected}{given}.") from None
 
 
 def read_extra_params(raw: object) -> dict[str, object]:

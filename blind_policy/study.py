@@ -2,12 +2,14 @@
 
 from bisect import bisect_right
 from hashlib import sha256
+from typing import Literal
 
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from blind_policy.form import Form
+from blind_policy.controls.base import Rule
+from blind_policy.form import Form, Result
 from blind_policy.settings import Display, Settings
 
 SECOND = 1_000_000
@@ -15,10 +17,14 @@ SECOND = 1_000_000
 
 
 class Source(Struct, frozen=True):
-    """Who answers: `kind` picks the suggester, `name` the model."""
+    """Who answers: `kind` picks the suggester, and `name` the model.
 
-    kind: str
+    `revision` is a backend's own version.
+    """
+
+    kind: Literal["openai", "class", "url", "file"]
     name: str
+    revision: str = ""
 
 
 class ModelVersion(Struct, frozen=True):
@@ -33,7 +39,10 @@ class ModelVersion(Struct, frozen=True):
 
 
 class Period(Struct, frozen=True):
-    """A stretch of a study in which nothing changed. `version` is empty while no model can answer."""
+    """A stretch of a study in which nothing changed.
+
+    `version` is empty while no model can answer. `verify` is the `verify_visibility` once a handoff stands.
+    """
 
     start: int
     display: Display
@@ -41,10 +50,62 @@ class Period(Struct, frozen=True):
     minimum_blind_sample: int
     version: str
     connected: bool
+    verify: str = ""
+
+
+class Evidence(Struct, frozen=True):
+    """One test of "the model agrees on at least the threshold share of the `covered` tasks above `cut`".
+
+    The first `n` tasks of the drawn order held `misses` that were not blind agreements. `seen` disagreements
+    are known in the whole `population`. `low` is the highest threshold that this would have passed.
+    """
+
+    cut: int
+    population: int
+    covered: int
+    seen: int
+    n: int
+    misses: int
+    e_value: float
+    certified: bool
+    low: float
+
+
+RoundState = Literal[
+    "opening", "collecting", "closed", "stale", "abandoned", "handing_off", "handed_off", "undone", "revoked"
+]
+
+
+class Round(Struct, frozen=True):
+    """An attempt to certify, with all that it froze when it opened.
+
+    `cuts` are confidence levels, highest first; None stands for the whole population. `passed` holds the
+    evidence on which each was passed, and `handed` the evidence for the exact set that was handed over.
+    """
+
+    number: int
+    opened_at: int
+    period: int
+    version: str
+    rule: Rule
+    threshold: float
+    confidence: float
+    alpha: float
+    state: RoundState = "opening"
+    salt: str = ""
+    cuts: tuple[float | None, ...] = (None,)
+    passed: tuple[Evidence, ...] = ()
+    handed: Evidence | None = None
+    handed_at: int = 0
 
 
 class Study(Struct, frozen=True):
-    """`uid` is Label Studio's name for the project: its id and its creation second, as in `8.1798909763`."""
+    """`uid` is Label Studio's name for the project: its id and its creation second, as in `8.1798909763`.
+
+    `source_revision` and `source_mark` are the versions that another backend gives at setup and on its
+    predictions. `uncertain` holds the stretches of time whose writes Redis may have lost. `recounts` goes up
+    whenever labels that were already counted have to be counted again.
+    """
 
     uid: str
     salt: str
@@ -56,6 +117,11 @@ class Study(Struct, frozen=True):
     default_source: Source | None = None
     versions: dict[str, ModelVersion] = {}
     periods: tuple[Period, ...] = ()
+    rounds: tuple[Round, ...] = ()
+    source_revision: str = ""
+    source_mark: str = ""
+    uncertain: tuple[tuple[int, int], ...] = ()
+    recounts: int = 0
 
     @property
     def project(self) -> int:
@@ -69,6 +135,17 @@ class Study(Struct, frozen=True):
     def version(self) -> str:
         return self.periods[-1].version if self.periods else ""
 
+    def agree(self, version: str, first: Result, second: Result) -> bool:
+        return self.versions[version].form.agree(first, second, self.settings.rule)
+
+    def with_round(self, changed: Round) -> "Study":
+        return replace(
+            self, rounds=(*self.rounds[: changed.number - 1], changed, *self.rounds[changed.number :])
+        )
+
+    def rolled_back(self, start: int, end: int) -> "Study":
+        return replace(self, uncertain=(*self.uncertain, (start, end)), recounts=self.recounts + 1)
+
     def period_at(self, time: int) -> int:
         """The index of the period that `time` falls in."""
         return max(0, bisect_right(self.periods, time, key=lambda period: period.start) - 1)
@@ -77,9 +154,9 @@ class Study(Struct, frozen=True):
         """Starts a period if the settings, the version or the connection differ from the last one's."""
         name = version.fingerprint() if version else ""
         settings = self.settings
-        period = Period(
-            now, settings.display, settings.blind_rate, settings.minimum_blind_sample, name, connected
-        )
+        verify = settings.verify_visibility if self.rounds and self.rounds[-1].state == "handed_off" else ""
+        design = (settings.display, settings.blind_rate, settings.minimum_blind_sample)
+        period = Period(now, *design, name, connected, verify)
         if self.periods:
             last = self.periods[-1]
             if replace(period, start=last.start) == last:

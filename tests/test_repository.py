@@ -16,7 +16,8 @@ def test_requirements_match_pyproject():
 
 
 def test_the_method_imports_nothing_that_touches_the_world():
-    pure = {"bisect", "collections", "difflib", "fractions", "hashlib", "heapq", "math", "typing"}
+    pure = {"bisect", "collections", "datetime", "difflib", "fractions", "functools", "hashlib", "heapq"}
+    pure |= {"itertools", "math", "re", "statistics", "typing"}
     imported = set()
     for path in (ROOT / "blind_policy").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
@@ -24,7 +25,7 @@ def test_the_method_imports_nothing_that_touches_the_world():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module.partition(".")[0])
-    assert imported - pure == {"blind_policy", "msgspec"}
+    assert imported - pure == {"blind_policy", "markupsafe", "msgspec"}
 
 
 def test_compose_file_is_valid():

@@ -5,8 +5,10 @@ import importlib
 import os
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import NoReturn
 
+from backend.formats import MEDIA_TYPES
 from blind_policy.errors import UserError
 
 
@@ -29,6 +31,12 @@ def _port(text: str) -> int:
     return int(text)
 
 
+def _trials(text: str) -> int:
+    if not text.isdecimal() or not 0 < int(text) <= 100:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 100")
+    return int(text)
+
+
 def _setting(text: str) -> tuple[str, str]:
     name, equals, value = text.partition("=")
     if not equals:
@@ -47,7 +55,10 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
             parser.add_argument("project", metavar="PROJECT", type=_project, help="the project's number")
         return parser
 
-    add("demo", "running.demo", "start everything locally, with a sample project", project=False)
+    demo = add("demo", "running.demo", "start everything locally, with a sample project", project=False)
+    demo.add_argument(
+        "--simulate", action="store_true", help="add simulated annotators, to fill the dashboard"
+    )
 
     serve = add("serve", "running.serve", "run the web server and a worker", project=False)
     serve.add_argument("--host", default="127.0.0.1", help="address to listen on (default %(default)s)")
@@ -68,10 +79,66 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     settings = add("set", "studies.change", "change a project's settings, and print them")
     settings.add_argument("settings", metavar="KEY=VALUE", type=_setting, nargs="*", default=[])
 
-    report = add("report", "reports.report", "print blind and shown agreement and the gap between them")
-    report.add_argument("--format", choices=["text", "json"], default="text")
+    def add_reader(name: str, text: str, formats: list[str]) -> _Parser:
+        parser = add(name, f"reports.{name}", text, project=False)
+        parser.add_argument("source", metavar="PROJECT|FILE", help="a project's number, or a file")
+        parser.add_argument("--format", choices=formats, default="text")
+        parser.add_argument(
+            "-o", "--output", metavar="FILE", type=Path, default=Path("-"), help="default: print it"
+        )
+        return parser
 
-    add("password", "studies.password", "print the admin's password", project=False)
+    report = add_reader("report", "print blind and shown agreement and the gap between them", [*MEDIA_TYPES])
+    report.add_argument(
+        "--project", metavar="ID", type=_project, help="join a plain export to its stored answers"
+    )
+
+    export = add("export", "keeping.export", "write the dataset with each label's provenance")
+    export.add_argument(
+        "-o", "--output", metavar="FILE", type=Path, required=True, help=".json or .csv, also .gz"
+    )
+    export.add_argument("--format", choices=["json", "csv"], help="default: by the file's name")
+
+    prelabel = add("prelabel", "handing_off.prelabel", "compute the model's answers ahead, into our store")
+    prelabel.add_argument(
+        "--try", dest="trials", metavar="N", type=_trials, help="print the prompt and N answers"
+    )
+
+    certify = add("certify", "handing_off.certify", "open a certification round, or say how it stands")
+    scope = certify.add_mutually_exclusive_group()
+    scope.add_argument(
+        "--partial", action="store_const", const=True, help="start with the model's confident part"
+    )
+    scope.add_argument(
+        "--whole", dest="partial", action="store_const", const=False, help="try all tasks at once"
+    )
+    certify.add_argument(
+        "--restart", action="store_true", help="give up the open round; the next needs more labels"
+    )
+
+    handoff = add("handoff", "handing_off.handoff", "write the model's labels for what is certified")
+    handoff.add_argument("--undo", action="store_true", help="remove the labels that the handoff wrote")
+    for spending in (prelabel, certify, handoff):
+        spending.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+
+    add_reader(
+        "certificate", "work the certificate out, from a project or its export", ["text", "json", "markdown"]
+    )
+
+    doctor = add("doctor", "studies.doctor", "check the set-up, and name each fix")
+    doctor.add_argument("--fix", action="store_true", help="apply the safe fixes")
+
+    backup = add("backup", "keeping.backup", "save a study to a file")
+    backup.add_argument("-o", "--output", metavar="FILE", type=Path, required=True)
+    restore = add("restore", "keeping.restore", "load a study from a backup", project=False)
+    restore.add_argument("file", metavar="FILE", type=Path)
+    delete = add("delete", "keeping.delete", "delete a study from Redis")
+    delete.add_argument("--yes", action="store_true", help="needed, since it cannot be undone")
+
+    password = add("password", "studies.password", "print the admin's password", project=False)
+    password.add_argument(
+        "--signing", metavar="PROJECT", type=_project, help="print the secret that signs its alerts"
+    )
     return root, commands.choices
 
 

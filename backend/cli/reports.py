@@ -1,43 +1,81 @@
-"""`report`."""
+"""`report` and `certificate`, of a project or of a file. What only a project needs is imported late."""
 
 import sys
 from argparse import Namespace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
 
-import msgspec
+from backend.cli.context import open_services, writing
+from backend.datasets.provenance import read_records
+from backend.datasets.reading import opened, report_file
+from backend.formats import render
+from blind_policy.errors import UserError
+from blind_policy.proof import prove
+from blind_policy.report import Report
 
-from backend.cli.context import open_services
-from backend.formats.text import render_text
-from backend.label_studio.client import LabelStudioError
-from backend.services import Services
-from backend.study.reconcile import reconcile
-from backend.study.reporting import await_answers, live_report
+if TYPE_CHECKING:
+    from backend.services import Services
 
 
 def report(arguments: Namespace) -> None:
+    _print(arguments, render(_report(arguments.source, arguments.project), arguments.format))
+
+
+def _report(source: str, project: int | None) -> Report:
+    if not source.isdecimal() and project is None:
+        return report_file(Path(source))
     with open_services() as services:
-        uid = services.store.studies.uid_of(arguments.project)
-        _bring_up_to_date(services, uid)
-        result = live_report(services.store, uid)
-    print(
-        msgspec.json.format(msgspec.json.encode(result)).decode()
-        if arguments.format == "json"
-        else render_text(result)
-    )
+        from backend.datasets.joining import report_joined
+        from backend.study.reporting import live_report
+
+        if source.isdecimal():
+            return live_report(services, _up_to_date(services, int(source)))
+        return report_file(
+            Path(source), partial(report_joined, services.store, services.store.studies.uid_of(project or 0))
+        )
 
 
-def _bring_up_to_date(services: Services, uid: str) -> None:
+def certificate(arguments: Namespace) -> None:
+    if arguments.source.isdecimal():
+        with open_services() as services:
+            uid = _up_to_date(services, int(arguments.source))
+            proof = prove(services.store.studies.get(uid), services.store.tasks.scan(uid))
+    else:
+        with opened(Path(arguments.source)) as file:
+            header, records = read_records(file)
+            proof = prove(header.study, records)
+    _print(arguments, render(proof, arguments.format))
+    if not proof.holds:
+        raise UserError(
+            "The labels do not support the claim. An export proves it only once its drawn tasks have "
+            "all their labels."
+        )
+    if proof.state in ("stale", "abandoned", "revoked"):
+        raise UserError(f"The certificate is {proof.state}.")
+
+
+def _print(arguments: Namespace, text: str) -> None:
+    with writing(arguments.output) as file:
+        file.write(text.encode(errors="replace"))
+
+
+def _up_to_date(services: "Services", project: int) -> str:
     """A study outlives its project and its Label Studio, so what we hold is reported without them."""
+    from backend.label_studio.client import LabelStudioError
+    from backend.study.reporting import bring_up_to_date
+
+    uid = services.store.studies.uid_of(project)
     if not services.knows_label_studio:
         print(
             "Not checked against Label Studio: LABEL_STUDIO_URL or LABEL_STUDIO_API_KEY is unset.",
             file=sys.stderr,
         )
-        return
+        return uid
     try:
-        reconcile(services, uid)
+        bring_up_to_date(services, uid)
     except LabelStudioError as error:
         if error.status == 401:
             raise
         print(f"Not checked against Label Studio: {error}", file=sys.stderr)
-    else:
-        await_answers(services.store, uid, seconds=5)
+    return uid

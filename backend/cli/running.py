@@ -41,7 +41,7 @@ def serve(arguments: Namespace) -> None:
         environment = Environment({**environment.variables, "REDIS_URL": url})
         # A bad variable gets its sentence here; inside gunicorn it would be a traceback.
         Services(environment, url).warm_up()
-        log.info("Listening on http://%s:%s", host, port)
+        log.info("The dashboard is at http://%s:%s; `blind-policy password` prints its password.", host, port)
         try:
             server.serve(
                 lambda: create_app(environment=environment, worker=not arguments.no_worker), host, port
@@ -62,4 +62,4 @@ def worker(arguments: Namespace) -> None:
 
 
 def demo(arguments: Namespace) -> None:
-    run_demo(Environment())
+    run_demo(Environment(), arguments.simulate)

@@ -2,17 +2,18 @@
 
 from argparse import Namespace
 
-from msgspec.structs import asdict
-
 from backend.cli.context import open_services
 from backend.formats.text import printable
 from backend.study import connection
-from blind_policy.settings import Settings
+from backend.study.doctor import CHECKS, diagnose, repair
+from backend.study.notifications import signing_secret
+from blind_policy.errors import UserError
+from blind_policy.settings import as_typed, check
 
 
 def connect(arguments: Namespace) -> None:
     values = dict(arguments.settings)
-    Settings().changed(values)
+    check(values)
     with open_services() as services:
         done = connection.connect(services, arguments.project, arguments.url, values, arguments.new_study)
     study = done.study
@@ -35,13 +36,39 @@ def disconnect(arguments: Namespace) -> None:
 
 def change(arguments: Namespace) -> None:
     values = dict(arguments.settings)
-    Settings().changed(values)
+    check(values)
     with open_services() as services:
         study = connection.change_settings(services, services.store.studies.uid_of(arguments.project), values)
-    for name, value in asdict(study.settings).items():
-        print(printable(f"{name}={value}"))
+    for name, value in study.settings.shown().items():
+        print(printable(f"{name}={as_typed(value)}"))
+
+
+def doctor(arguments: Namespace) -> None:
+    with open_services() as services:
+        uid = services.store.studies.uid_of(arguments.project)
+        diagnosis = diagnose(services, uid)
+        if arguments.fix and any(finding.safe for finding in diagnosis.findings):
+            print(
+                *(
+                    f"fixed   {printable(change)}"
+                    for change in repair(services, uid) or ["Sent the backend's settings again."]
+                ),
+                sep="\n",
+            )
+            diagnosis = diagnose(services, uid)
+    for check_name in diagnosis.passed:
+        print(f"ok      {CHECKS[check_name]}")
+    for finding in diagnosis.findings:
+        print(f"BROKEN  {printable(finding.problem)}\n        Fix: {finding.fix}")
+    if count := len(diagnosis.findings):
+        raise UserError(f"Project {arguments.project} has {count} problem{'s' * (count > 1)}.")
 
 
 def password(arguments: Namespace) -> None:
     with open_services() as services:
-        print(services.admin_login()[1])
+        studies = services.store.studies
+        print(
+            signing_secret(studies.get(studies.uid_of(arguments.signing)))
+            if arguments.signing
+            else services.admin_login()[1]
+        )

@@ -3,16 +3,20 @@
 import json
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from email.utils import parsedate_to_datetime
-from typing import Any
+from tempfile import TemporaryFile
+from typing import IO, Any
 
 import httpx
+import msgspec
 from label_studio_sdk.core.api_error import ApiError
 from label_studio_sdk.core.client_wrapper import SyncClientWrapper
 from markupsafe import Markup
 from msgspec import Struct
 
 from backend.clock import iso, micros
+from backend.json_array import read_array
 from backend.label_studio.payloads import Project, TaskPayload, decode
 from blind_policy.errors import UserError
 
@@ -46,12 +50,29 @@ class LabelStudio:
         self._auth: SyncClientWrapper | None = None
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
+        response = self._send(method, path, stream=False, **options)
+        if response.is_success:
+            return response
+        if "json" not in response.headers.get("content-type", ""):
+            raise self._not_label_studio(response.status_code)
+        raise _refusal(response.status_code, _detail(response.json()))
+
+    def open(self, path: str) -> httpx.Response:
+        """A response of any status, for the caller to read and close."""
+        return self._send("GET", path, stream=True)
+
+    def _send(self, method: str, path: str, stream: bool, **options: Any) -> httpx.Response:
+        def send() -> httpx.Response:
+            request = self._http.build_request(method, path, headers=self._headers(), **options)
+            return self._http.send(request, stream=stream)
+
         try:
-            response = self._http.request(method, path, headers=self._headers(), **options)
+            response = send()
             if response.status_code == 401:
                 # A bearer token can run out between our check and Label Studio's.
                 self._auth = None
-                response = self._http.request(method, path, headers=self._headers(), **options)
+                response.close()
+                response = send()
         except httpx.HTTPError as error:
             raise LabelStudioError(
                 f"Cannot reach Label Studio at {self.url} ({type(error).__name__}); check LABEL_STUDIO_URL."
@@ -60,15 +81,17 @@ class LabelStudio:
             raise _refusal(401, _detail(error.body)) from None
         except json.JSONDecodeError:
             raise self._not_label_studio() from None
-        if response.is_success:
-            return response
-        if "json" not in response.headers.get("content-type", ""):
-            raise self._not_label_studio(response.status_code)
-        raise _refusal(response.status_code, _detail(response.json()))
+        return response
 
     def call(self, method: str, path: str, body: object = None, **params: Any) -> Any:
         response = self.request(method, path, json=body, params=params)
         return response.json() if response.content else None
+
+    def act(self, action: str, project: int, ids: Sequence[int], **fields: Any) -> None:
+        """A Data Manager action. With no task selected, Label Studio would apply it to all."""
+        if ids:
+            body = {"selectedItems": {"all": False, "included": list(ids)}, **fields}
+            self.call("POST", "/api/dm/actions/", body, id=action, project=project)
 
     def project(self, number: int) -> tuple[Project, int]:
         """The project, and the time by Label Studio's own clock, to the second."""
@@ -97,8 +120,17 @@ class LabelStudio:
         untouched = [(name, "equal", "Number", 0) for name in ("total_annotations", "cancelled_annotations")]
         return self._list(project, _where(*untouched), count).tasks
 
-    def export(self, project: int) -> list[TaskPayload]:
-        """Every task, from a snapshot: only that form of export gives predictions whole."""
+    def export(self, project: int) -> Iterator[list[TaskPayload]]:
+        """Every task, a block at a time."""
+        with self.snapshot(project) as file:
+            try:
+                yield from read_array(file, TaskPayload)
+            except (msgspec.DecodeError, RecursionError) as error:
+                raise LabelStudioError(f"Label Studio's export is malformed: {error}.") from None
+
+    @contextmanager
+    def snapshot(self, project: int) -> Iterator[IO[bytes]]:
+        """Only this form of export gives predictions whole."""
         exports = f"/api/projects/{project}/exports/"
         body = {"title": "blind-policy check", "serialization_options": {"predictions": {"only_id": False}}}
         snapshot = self.request("POST", exports, json=body, timeout=_EXPORT_SECONDS).json()
@@ -110,9 +142,19 @@ class LabelStudio:
                 snapshot = self.call("GET", path)
             if snapshot["status"] != "completed":
                 raise LabelStudioError(f"Label Studio could not export project {project}; see its log.")
-            return decode(self.request("GET", f"{path}/download").content, list[TaskPayload], "The export")
+            with TemporaryFile() as file:
+                self._download(f"{path}/download", file)
+                file.seek(0)
+                yield file
         finally:
             self.call("DELETE", path)
+
+    def _download(self, path: str, file: IO[bytes]) -> None:
+        try:
+            with closing(self.open(path)) as response:
+                file.writelines(response.raise_for_status().iter_bytes())
+        except httpx.HTTPError as error:
+            raise LabelStudioError(f"Label Studio's export broke off ({type(error).__name__}).") from None
 
     def _list(self, project: int, query: dict[str, Any], size: int) -> Page:
         # With URIs resolved, `s3://` values would come back rewritten, and be written back so.

@@ -17,6 +17,7 @@ from blind_policy.settings import Settings
 
 TITLE = "blind-policy"
 SECRET_HEADER = "X-Blind-Policy-Secret"
+_MARK_HEADER = "X-Blind-Policy-Mark"
 
 # The stream shows nothing unless the selected model is the backend's title. Left on, the last setting
 # would ask for, and pay for, a suggestion for every task that scrolls past in the Data Manager.
@@ -99,18 +100,25 @@ class Installation:
             self._call("DELETE", f"/api/webhooks/{hook['id']}/")
             self.changes.append("Removed the webhook.")
 
+    def webhook_is_sound(self, url: str, secret: str) -> bool:
+        return any(_matches(hook, _webhook(url, secret)) for hook in self._webhooks(url))
+
+    def mark(self) -> int:
+        """The mark of progress that was last left with the webhook."""
+        marks = (str(hook["headers"].get(_MARK_HEADER, "")) for hook in self._webhooks(None))
+        return max((int(mark) for mark in marks if mark.isdecimal() and len(mark) < 20), default=0)
+
+    def leave_mark(self, mark: int) -> None:
+        for hook in self._webhooks(None):
+            headers = {**hook["headers"], _MARK_HEADER: str(mark)}
+            self._call("PATCH", f"/api/webhooks/{hook['id']}/", {"headers": headers})
+
     def ensure_webhook(self, url: str, secret: str) -> None:
-        wanted = {
-            "url": f"{url}/webhook",
-            "headers": {SECRET_HEADER: secret},
-            "send_payload": True,
-            "send_for_all_actions": True,
-            "is_active": True,
-        }
+        wanted = _webhook(url, secret)
         found, *spare = self._webhooks(url) or [{}]
         for hook in spare:
             self._call("DELETE", f"/api/webhooks/{hook['id']}/")
-        if all(found.get(name) == value for name, value in wanted.items()):
+        if found and _matches(found, wanted):
             return
         try:
             if found:
@@ -121,9 +129,12 @@ class Installation:
             raise _explained(error, url) from None
         self.changes.append(f"Set up the webhook {url}/webhook, with its secret.")
 
+    def tabs(self) -> list[int]:
+        return [view["id"] for view in self._call("GET", "/api/dm/views/", project=self._project.id)]
+
     def ensure_tabs(self, known: int | None) -> tuple[int, int | None]:
         """The Disagreements tab, and the Default tab if one had to be made."""
-        views = [view["id"] for view in self._call("GET", "/api/dm/views/", project=self._project.id)]
+        views = self.tabs()
         if known is not None and known in views:
             return known, None
         # Alone, ours would be the tab that everyone lands on.
@@ -131,10 +142,10 @@ class Installation:
         self.changes.append(f'Added the "{note.TAB_TITLE}" tab.')
         return self._add_tab(note.tab(note.TAB_TITLE, note.TAB_FILTER)), default
 
-    def remove_tabs(self, disagreements: int | None, default: int | None) -> None:
+    def remove_tabs(self, ours: list[int | None], default: int | None) -> None:
         for view in self._call("GET", "/api/dm/views/", project=self._project.id):
             # People may have made the Default tab their own since.
-            if view["id"] == disagreements or (view["id"] == default and view["data"] == note.tab("Default")):
+            if view["id"] in ours or (view["id"] == default and view["data"] == note.tab("Default")):
                 self._call("DELETE", f"/api/dm/views/{view['id']}/")
                 self.changes.append(f'Removed the "{view["data"].get("title")}" tab.')
 
@@ -186,6 +197,16 @@ class Installation:
     def _webhooks(self, url: str | None) -> list[dict[str, Any]]:
         hooks = self._call("GET", "/api/webhooks/", project=self._project.id)
         return [hook for hook in hooks if SECRET_HEADER in hook["headers"] or hook["url"] == f"{url}/webhook"]
+
+
+def _webhook(url: str, secret: str) -> dict[str, Any]:
+    flags = dict.fromkeys(("send_payload", "send_for_all_actions", "is_active"), True)
+    return {"url": f"{url}/webhook", "headers": {SECRET_HEADER: secret}, **flags}
+
+
+def _matches(hook: dict[str, Any], wanted: dict[str, Any]) -> bool:
+    ours = hook | {"headers": {SECRET_HEADER: hook["headers"].get(SECRET_HEADER)}}
+    return all(ours[name] == value for name, value in wanted.items())
 
 
 def _listed(settings: dict[str, Any]) -> str:

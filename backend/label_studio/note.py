@@ -4,7 +4,8 @@ import re
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from backend.label_studio.task_text import NOTE_KEY
+from backend.formats.markdown import literal
+from blind_policy.content import NOTE_KEY
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 from blind_policy.ledger import Answer
@@ -22,23 +23,11 @@ _ROOT_END = re.compile(r"</View\s*>(?=\s*(?:<!--(?:(?!-->).)*-->\s*)*\Z)", re.DO
 
 
 def write_note(form: Form, answer: Answer) -> str:
-    chosen = form.chosen(answer.result)
-    labels = [
-        (f"{control.name}: " if len(form.controls) > 1 else "")
-        + (", ".join(control.words(chosen[control.name])) or "nothing")
-        for control in form.controls
-        if control.name in chosen
-    ]
     return (
-        f"**The model disagrees.** It chose: {_literal('; '.join(labels))}\n\n"
-        + (f"Its reason: {_literal(answer.rationale)}\n\n" if answer.rationale.strip() else "")
+        f"**The model disagrees.** It chose: {literal(form.words(answer.result))}\n\n"
+        + (f"Its reason: {literal(answer.rationale)}\n\n" if answer.rationale.strip() else "")
         + "Keep your label, or change it and press Update."
     )
-
-
-def _literal(text: str) -> str:
-    """Label Studio renders Markdown with raw HTML. Mid-line, only these characters can start markup."""
-    return re.sub(r"([\\`*_\[\]<>&~|])", r"\\\1", " ".join(text.split()))
 
 
 def with_tag(label_config: str, tab_path: str) -> str:

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from backend.clock import micros
-from backend.label_studio.task_text import NOTE_KEY, digest
+from blind_policy.content import NOTE_KEY
 from blind_policy.errors import UserError
 from blind_policy.form import Form, Region, Result
 from blind_policy.ledger import Label, Maker, Prediction, Revision, Sighting, identity
@@ -21,7 +21,7 @@ Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Uid = Annotated[str, Meta(pattern=r"^[0-9]{1,19}\.[0-9]{1,19}\Z")]
 
 # Label Studio stamps a new annotation twice, microseconds apart. No request can update it this soon.
-_UNTOUCHED_MICROSECONDS = 20_000
+UNTOUCHED_MICROSECONDS = 20_000
 
 
 class Item(Struct, gc=False):
@@ -32,13 +32,19 @@ class Item(Struct, gc=False):
 
 class User(Struct, gc=False):
     id: Id
+    email: str | None = None
+    first_name: str | None = None
+    last_name: str | None = None
+
+    @property
+    def name(self) -> str:
+        return f"{self.first_name or ''} {self.last_name or ''}".strip() or self.email or str(self.id)
 
 
-class Annotation(Struct, gc=False):
+class AnnotationFacts(Struct, gc=False):
     id: Id
     created_at: Moment
     updated_at: Moment
-    result: list[Item] | None = None
     completed_by: Id | User | None = None
     was_cancelled: bool = False
     lead_time: float | None = None
@@ -48,6 +54,20 @@ class Annotation(Struct, gc=False):
     bulk_created: bool | None = False
     parent_prediction: Id | None = None
     parent_annotation: Id | None = None
+
+    def maker(self) -> Maker:
+        if self.parent_annotation is not None:
+            return "label"
+        if self.import_id is not None:
+            return "import"
+        # Whatever is submitted gets an `updated_by`; bulk actions and imports leave it empty.
+        if (self.lead_time if self.updated_by is UNSET else self.updated_by) is None or self.bulk_created:
+            return "import" if self.parent_prediction is None else "prediction"
+        return "person"
+
+
+class Annotation(AnnotationFacts, gc=False):
+    result: list[Item] | None = None
 
 
 class StoredPrediction(Struct, gc=False):
@@ -140,34 +160,24 @@ def read_result(items: list[Item] | None) -> Result:
     )
 
 
-def _maker(annotation: Annotation) -> Maker:
-    if annotation.parent_annotation is not None:
-        return "label"
-    # Whatever is submitted gets an `updated_by`; bulk actions and imports leave it empty.
-    trace = annotation.lead_time if annotation.updated_by is UNSET else annotation.updated_by
-    if annotation.import_id is not None:
-        return "import"
-    if trace is None or annotation.bulk_created:
-        return "import" if annotation.parent_prediction is None else "prediction"
-    return "person"
-
-
-def read_label(annotation: Annotation, at: int, just_created: bool = False) -> Label:
+def read_label(
+    annotation: AnnotationFacts, result: list[Item] | None, at: int, just_created: bool = False
+) -> Label:
     created, updated = micros(annotation.created_at), micros(annotation.updated_at)
     revision = Revision(
         updated,
-        read_result(annotation.result),
+        read_result(result),
         annotation.was_cancelled,
         annotation.parent_prediction,
         annotation.lead_time,
     )
-    untouched = just_created or updated - created < _UNTOUCHED_MICROSECONDS
+    untouched = just_created or updated - created < UNTOUCHED_MICROSECONDS
     person = annotation.completed_by
     return Label(
         annotation.id,
         created,
         person.id if isinstance(person, User) else person,
-        _maker(annotation),
+        annotation.maker(),
         first=revision if untouched else None,
         update=None if untouched else revision,
         seen_at=at,
@@ -179,9 +189,9 @@ def read_task(task: TaskPayload, form: Form | None, at: int, complete: bool = Fa
         task.id,
         micros(task.created_at),
         at,
-        digest(form, task.data) if form else "",
+        *(form.fingerprint(task.data) if form else ("", 0)),
         task.overlap,
-        [read_label(annotation, at) for annotation in task.annotations],
+        [read_label(annotation, annotation.result, at) for annotation in task.annotations],
         [Prediction(p.id, micros(p.created_at), p.model_version or "") for p in task.predictions],
         has_note=bool(task.data.get(NOTE_KEY)),
         used=task.total_predictions > 0,
@@ -207,7 +217,7 @@ def read_webhook(hook: Webhook, form: Form | None, at: int) -> list[Sighting]:
         if owner is None:
             raise UserError(f"The webhook is malformed: annotation {annotation.id} comes without its task.")
         seen = read_task(owner, form, at)
-        label = read_label(annotation, at, created)
+        label = read_label(annotation, annotation.result, at, created)
         label.beside_prediction = created and owner.total_predictions > 0
         if not created:
             label.first, label.update = None, label.last

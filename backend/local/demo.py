@@ -4,6 +4,7 @@ import secrets
 import shlex
 import signal
 import sys
+import threading
 import time
 from contextlib import ExitStack, suppress
 from importlib.resources import files
@@ -14,6 +15,7 @@ from filelock import FileLock, Timeout
 
 from backend.environment import Environment
 from backend.label_studio.client import LabelStudio, LabelStudioError
+from backend.local import simulation
 from backend.local.processes import LOOPBACK, Process, free_port
 from backend.local.redis_server import own_redis
 from backend.local.servers import start_backend, start_label_studio, start_model
@@ -40,10 +42,11 @@ class State(msgspec.Struct):
     password: str
     token: str
     project: int | None = None
+    simulated: int | None = None
     format: int = 1
 
 
-def run_demo(environment: Environment) -> None:
+def run_demo(environment: Environment, simulate: bool = False) -> None:
     folder = environment.home / "demo"
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     for name in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
@@ -53,7 +56,7 @@ def run_demo(environment: Environment) -> None:
             running.enter_context(FileLock(folder / "demo.lock", timeout=0))
         except Timeout:
             raise UserError("The demo is already running; stop it with Ctrl-C in its terminal.") from None
-        processes = _start(environment, folder, running)
+        processes = _start(environment, folder, running, simulate)
         while True:
             time.sleep(1)
             for process in processes:
@@ -68,7 +71,7 @@ def _interrupt(*_: object) -> None:
     raise KeyboardInterrupt
 
 
-def _start(environment: Environment, folder: Path, running: ExitStack) -> list[Process]:
+def _start(environment: Environment, folder: Path, running: ExitStack, simulate: bool) -> list[Process]:
     saved = folder / "state.json"
     if not saved.exists():
         saved.write_bytes(msgspec.json.encode(State(secrets.token_hex(6), secrets.token_hex(20))))
@@ -100,9 +103,24 @@ def _start(environment: Environment, folder: Path, running: ExitStack) -> list[P
 
     _step(5, "Connecting the sample project")
     services = Services(Environment({**environment.variables, **variables}), variables["REDIS_URL"])
-    state.project = _sample_project(services.label_studio, state.project)
+    texts = files("backend.local").joinpath("sample_reviews.txt").read_text(encoding="utf-8").splitlines()
+    reviews = [{"text": text} for text in texts]
+    state.project = _project(services.label_studio, state.project, "Reviews (blind-policy demo)", reviews)
+    if simulate:
+        state.simulated = _project(
+            services.label_studio, state.simulated, simulation.TITLE, simulation.simulated_tasks()
+        )
     saved.write_bytes(msgspec.json.encode(state))
-    study = connect(services, state.project, f"http://{LOOPBACK}:{port}", {}).study
+    url = f"http://{LOOPBACK}:{port}"
+    study = connect(services, state.project, url, {}).study
+    if simulate and state.simulated:
+        settings = {
+            "source_url": simulation.start_simulated_model(),
+            "blind_rate": 0.3,
+            "second_label_rate": 0.25,
+        }
+        connect(services, state.simulated, url, settings)
+        threading.Thread(target=_simulate, args=[services.label_studio, state.simulated], daemon=True).start()
 
     _step(6, "Waiting for the model's first answers")
     _await_answers(services, study.uid, folder / "backend.log")
@@ -113,6 +131,8 @@ def _start(environment: Environment, folder: Path, running: ExitStack) -> list[P
     print(
         f"\nLabel here:  {variables['LABEL_STUDIO_URL']}/projects/{state.project}/data?labeling=1\n"
         f"Email:       {_EMAIL}\nPassword:    {state.password}\n\n"
+        f"Dashboard:   {url}{f'/projects/{state.simulated}' if simulate else ''}\n"
+        f"Admin:       {services.admin_login()[1]}\n\n"
         "About one task in five is blind, and comes without a suggestion. In another terminal:\n\n"
         f"  . {shlex.quote(str(folder / 'env'))}\n"
         f"  blind-policy report {state.project}\n"
@@ -127,7 +147,13 @@ def _step(number: int, text: str) -> None:
     print(f"[{number}/6] {text} ...", flush=True)
 
 
-def _sample_project(label_studio: LabelStudio, known: int | None) -> int:
+def _simulate(label_studio: LabelStudio, project: int) -> None:
+    # Ctrl-C takes Label Studio away in the middle of a label.
+    with suppress(LabelStudioError):
+        simulation.label(label_studio, project)
+
+
+def _project(label_studio: LabelStudio, known: int | None, title: str, tasks: list[dict[str, str]]) -> int:
     try:
         project = label_studio.project(known)[0] if known else None
     except LabelStudioError as error:
@@ -136,10 +162,9 @@ def _sample_project(label_studio: LabelStudio, known: int | None) -> int:
         project = None
     if project:
         return project.id
-    body = {"title": "Reviews (blind-policy demo)", "label_config": _LABEL_CONFIG}
+    body = {"title": title, "label_config": _LABEL_CONFIG}
     number = int(label_studio.call("POST", "/api/projects/", body)["id"])
-    texts = files("backend.local").joinpath("sample_reviews.txt").read_text(encoding="utf-8").splitlines()
-    label_studio.call("POST", f"/api/projects/{number}/import", [{"text": text} for text in texts])
+    label_studio.call("POST", f"/api/projects/{number}/import", tasks)
     return number
 
 

@@ -9,7 +9,7 @@ from redis import RedisError
 
 from backend.environment import Environment
 from backend.local.processes import LOOPBACK, Process, free_port
-from backend.store import Store
+from backend.store.connection import open_redis
 from blind_policy.errors import UserError
 
 
@@ -35,7 +35,7 @@ def own_redis(folder: Path) -> Iterator[str]:
             process.stop()
 
 
-def start_redis(folder: Path, port: int, password: str) -> tuple[str, Process]:
+def start_redis(folder: Path, port: int, password: str, more: str = "") -> tuple[str, Process]:
     from backend.local.programs import conda_program
 
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -44,7 +44,7 @@ def start_redis(folder: Path, port: int, password: str) -> tuple[str, Process]:
     config = folder / "redis.conf"
     config.write_text(
         f'bind {LOOPBACK}\nport {port}\nrequirepass {password}\nsave ""\n'
-        "appendonly yes\nappendfsync always\nmaxmemory-policy noeviction\n"
+        "appendonly yes\nappendfsync always\nmaxmemory-policy noeviction\n" + more
     )
     url = f"redis://:{password}@{LOOPBACK}:{port}/0"
     process = Process("Redis", [conda_program("redis-server"), config], folder / "redis.log", cwd=folder)
@@ -70,7 +70,7 @@ def _running(folder: Path) -> str | None:
 
 def _pings(url: str) -> bool:
     try:
-        with Store(url).redis as redis:
+        with open_redis(url) as redis:
             return bool(redis.ping())
     except RedisError:
         return False

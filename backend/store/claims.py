@@ -4,15 +4,17 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from typing import Any
 
-from redis import Redis, RedisError
 from redis.lock import Lock
+
+from backend.store.connection import UNAVAILABLE
 
 _LIFETIME = 6
 
 
 class Claims:
-    def __init__(self, redis: "Redis") -> None:
+    def __init__(self, redis: Any) -> None:
         self._redis = redis
         self._held: set[Lock] = set()
         self._renewing = threading.Lock()
@@ -29,12 +31,15 @@ class Claims:
             yield
         finally:
             self._held.discard(lock)
-            with suppress(RedisError):
+            with suppress(*UNAVAILABLE):
                 lock.release()
+
+    def is_held(self, name: str) -> bool:
+        return bool(self._redis.exists(f"bp:claim:{name}"))
 
     def _renew(self) -> None:
         while True:
             time.sleep(_LIFETIME / 3)
             for lock in self._held.copy():
-                with suppress(RedisError):
+                with suppress(*UNAVAILABLE):
                     lock.reacquire()

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from redis import Redis, ResponseError
+from redis import ResponseError
 
 from blind_policy.ledger import Sighting
 
@@ -25,8 +25,8 @@ class Event(Struct):
 
 
 class Events:
-    def __init__(self, redis: "Redis") -> None:
-        self._redis: Any = redis
+    def __init__(self, redis: Any) -> None:
+        self._redis = redis
 
     def add(self, event: Event) -> None:
         self._redis.xadd(_STREAM, {"event": msgspec.msgpack.encode(event)})
@@ -52,14 +52,23 @@ class Events:
         return msgspec.msgpack.decode(stored, type=Event)
 
     def done(self, name: bytes) -> None:
-        self._redis.pipeline(transaction=False).xdel(_STREAM, name).xack(_STREAM, _GROUP, name).execute()
+        script = "redis.call('XDEL', KEYS[1], ARGV[2]) redis.call('XACK', KEYS[1], ARGV[1], ARGV[2])"
+        self._redis.eval(script, 1, _STREAM, _GROUP, name)
 
     def failed(self, name: bytes, stored: bytes) -> None:
         """The event comes round again, until it has failed so often that it is set aside."""
         pending = self._redis.xpending_range(_STREAM, _GROUP, name, name, 1)
         if pending and pending[0]["times_delivered"] >= _MAX_DELIVERIES:
-            self._redis.xadd(_SET_ASIDE, {"event": stored}, maxlen=100)
+            self._redis.xadd(_SET_ASIDE, {"event": stored}, maxlen=100, approximate=False)
             self.done(name)
 
     def waiting(self) -> int:
         return int(self._redis.xlen(_STREAM))
+
+    def set_aside(self) -> int:
+        return int(self._redis.xlen(_SET_ASIDE))
+
+    def retry_set_aside(self) -> None:
+        for name, fields in self._redis.xrange(_SET_ASIDE):
+            self._redis.xadd(_STREAM, fields)
+            self._redis.xdel(_SET_ASIDE, name)

@@ -1,28 +1,41 @@
-"""Each study's own hash: its state, its link to Label Studio, and how far it has been checked."""
+"""Each study's state, in a hash of its own."""
 
+import logging
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Any
 
 import msgspec
-from msgspec import Struct
-from redis import Redis
 
+from backend.clock import now
+from backend.store.connection import Replicas
 from blind_policy.errors import UserError
 from blind_policy.study import Study
 
+log = logging.getLogger(__name__)
+
 FORMAT = 1
 _PROJECTS = "bp:projects"
+_PARTS = ("study", "tasks", "tally", "disagreements")
 
 _REPLACE = """
 if redis.call('HGET', KEYS[1], 'revision') ~= ARGV[1] then return 0 end
 redis.call('HSET', KEYS[1], 'state', ARGV[2])
+redis.call('HINCRBY', KEYS[1], 'writes', 1)
 return redis.call('HINCRBY', KEYS[1], 'revision', 1)
 """
+# `writes` starts at the time, so that it is higher than any count that a process saw of an earlier life.
 _CREATE = """
 if redis.call('EXISTS', KEYS[1]) == 1 then return 0 end
-redis.call('DEL', KEYS[2])
-return redis.call('HSET', KEYS[1], 'format', ARGV[1], 'state', ARGV[2], 'revision', 1)
+redis.call('DEL', unpack(KEYS))
+return redis.call('HSET', KEYS[1], 'format', ARGV[1], 'state', ARGV[2], 'revision', 1, 'writes', ARGV[3])
+"""
+_ADOPT = """
+for i = 1, #KEYS / 2 do
+  redis.call('DEL', KEYS[i])
+  local copy = KEYS[i + #KEYS / 2]
+  if redis.call('EXISTS', copy) == 1 then redis.call('RENAME', copy, KEYS[i]) end
+end
 """
 
 
@@ -35,43 +48,26 @@ class NoStudy(UserError):
         )
 
 
-class Link(Struct):
-    """What `connect` made in Label Studio, and the project settings as they were before it."""
-
-    secret: str
-    url: str = ""
-    tab: int | None = None
-    default_tab: int | None = None
-    previous: dict[str, Any] = {}
-
-
-class Progress(Struct):
-    """How far a study has been checked against Label Studio.
-
-    `since` is by Label Studio's clock. `drift` is the difference in totals that the last full export left
-    unexplained, and `settled` the number of periods whose consequences have been carried out.
-    """
-
-    since: int = 0
-    checked_at: int = 0
-    drift: tuple[int, ...] = (0, 0, 0)
-    settled: int = 0
-
-
 def key(uid: str, part: str) -> str:
+    """`uid/name` is a separate copy of the study."""
     # The braces keep one study's keys in one cluster slot, so that a script can use them together.
-    return f"bp:{{{uid}}}:{part}"
+    uid, slash, copy = uid.partition("/")
+    return f"bp:{{{uid}}}:{copy}{slash}{part}"
 
 
 def decode_study(uid: str, stored_format: bytes | None, state: bytes | None) -> Study:
     if state is None or stored_format is None:
         raise NoStudy(uid)
-    if int(stored_format) > FORMAT:
-        raise UserError(
-            f"This study is stored in format {int(stored_format)}, and this release reads up to {FORMAT}; "
-            "upgrade blind-policy."
-        )
+    check_format(int(stored_format))
     return _decode(state)
+
+
+def check_format(stored: int) -> None:
+    if stored > FORMAT:
+        raise UserError(
+            f"This study is stored in format {stored}, and this release reads up to {FORMAT}; upgrade "
+            "blind-policy."
+        )
 
 
 @lru_cache(maxsize=256)
@@ -80,8 +76,9 @@ def _decode(state: bytes) -> Study:
 
 
 class Studies:
-    def __init__(self, redis: "Redis") -> None:
-        self._redis: Any = redis
+    def __init__(self, redis: Any) -> None:
+        self._redis = redis
+        self._replicas = Replicas(redis)
         self._replace = redis.register_script(_REPLACE)
         self._create = redis.register_script(_CREATE)
 
@@ -100,15 +97,22 @@ class Studies:
     def uids(self) -> list[str]:
         return sorted(uid.decode() for uid in self._redis.hvals(_PROJECTS))
 
-    def create(self, study: Study) -> None:
+    def create(self, study: Study, name: str = "") -> None:
         """Leaves a study that already exists as it is, and above all its salt."""
-        self._create([key(study.uid, "study"), key(study.uid, "tasks")], [FORMAT, msgspec.json.encode(study)])
+        self._create(_keys(name or study.uid), [FORMAT, msgspec.json.encode(study), now()])
+
+    def adopt(self, name: str, study: Study) -> None:
+        """Puts a study that was built under another name in its place, in one step."""
+        self._redis.eval(_ADOPT, 2 * len(_PARTS), *_keys(study.uid), *_keys(name))
+        self.publish(study)
 
     def publish(self, study: Study) -> None:
         self._redis.hset(_PROJECTS, str(study.project), study.uid)
 
     def discard(self, uid: str) -> None:
-        self._redis.delete(key(uid, "study"), key(uid, "tasks"))
+        self._redis.unlink(*_keys(uid))
+        if self._redis.hget(_PROJECTS, project := uid.partition(".")[0]) == uid.encode():
+            self._redis.hdel(_PROJECTS, project)
 
     def update(self, uid: str, change: Callable[[Study], Study]) -> tuple[Study, Study]:
         """Gives the study before and after. `change` runs again if another process got in first."""
@@ -118,23 +122,22 @@ class Studies:
             )
             before = decode_study(uid, stored_format, state)
             after = change(before)
-            if after == before or self._replace([key(uid, "study")], [revision, msgspec.json.encode(after)]):
+            if after == before:
+                return before, after
+            if self._replace([key(uid, "study")], [revision, msgspec.json.encode(after)]):
+                self.confirm(uid)
                 return before, after
 
-    def link(self, uid: str) -> Link | None:
-        stored = self._redis.hget(key(uid, "study"), "link")
-        return msgspec.json.decode(stored, type=Link) if stored else None
+    def confirm(self, uid: str, writes: int = 0) -> None:
+        self._replicas.confirm(key(uid, "study"), writes)
 
-    def save_link(self, uid: str, link: Link | None) -> None:
-        self._save(uid, "link", msgspec.json.encode(link) if link else b"")
+    def note_rollback(self, uid: str) -> None:
+        """Redis has gone back to some time after its last mark, and what was exposed since is not known."""
+        start = msgspec.json.decode(self._redis.hget(key(uid, "study"), "progress") or b"{}").get("mark", 0)
+        log.error("Redis has lost writes of study %s; labels given in the meantime are excluded.", uid)
+        self.update(uid, lambda study: study.rolled_back(start, now()))
+        self._redis.hset(key(uid, "study"), "writes", now())
 
-    def progress(self, uid: str) -> Progress:
-        return msgspec.json.decode(self._redis.hget(key(uid, "study"), "progress") or b"{}", type=Progress)
 
-    def save_progress(self, uid: str, progress: Progress) -> None:
-        self._save(uid, "progress", msgspec.json.encode(progress))
-
-    def _save(self, uid: str, field: str, value: bytes) -> None:
-        # A plain HSET after a flush would leave a stump that looks like a study.
-        script = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
-        self._redis.eval(script, 1, key(uid, "study"), field, value)
+def _keys(uid: str) -> list[str]:
+    return [key(uid, part) for part in _PARTS]

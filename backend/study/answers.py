@@ -1,24 +1,27 @@
 """Gets each answer from the model once, whichever process asks, and keeps it in our store."""
 
 import logging
+import time
+from collections.abc import Hashable
 from concurrent.futures import Future
-
-from redis import RedisError
+from functools import partial
 
 from backend.clock import now
 from backend.label_studio.payloads import TaskPayload
-from backend.label_studio.task_text import digest
-from backend.store import Store
+from backend.store import UNAVAILABLE, Store
+from backend.store.records import ModelHealth
+from backend.study.intake import queue_follow_ups
 from backend.study.pool import Pool, Urgency
-from backend.suggesters import NoAnswer, Suggester
+from backend.study.spending import meter
+from backend.suggesters import HALTING, NoAnswer, Suggester
 from blind_policy.errors import UserError
-from blind_policy.exposure import reveal_due
 from blind_policy.ledger import Answer, Failure, Task
 from blind_policy.study import SECOND, Study
 
 log = logging.getLogger(__name__)
 
 _PAID_ATTEMPTS = 3
+_KEEP_TRYING = 60
 
 
 def retry_in(task: Task, version: str) -> float | None:
@@ -33,8 +36,8 @@ def retry_in(task: Task, version: str) -> float | None:
 
 class Answers:
     def __init__(self, store: Store, suggester: Suggester, concurrency: int) -> None:
+        self.suggester = suggester
         self._store = store
-        self._suggester = suggester
         self._pool = Pool(concurrency)
 
     def request(
@@ -44,16 +47,17 @@ class Answers:
         wait = retry_in(task, version)
         if wait is None or (wait > 0 and urgency in (Urgency.LABELLED, Urgency.AHEAD)):
             return None
-        failure = task.failures.get(version)
-        return self._pool.submit(
-            (uid, version, task.key), lambda: self._guarded(uid, version, payload, failure), urgency
-        )
+        work = partial(self._guarded, uid, version, payload, task.failures.get(version))
+        return self._pool.submit(_name(uid, version, task.key), work, urgency)
+
+    def is_under_way(self, uid: str, version: str, key: str) -> bool:
+        return _name(uid, version, key) in self._pool
 
     def _guarded(self, uid: str, version: str, payload: TaskPayload, failure: Failure | None) -> None:
         try:
             with self._store.claims.hold(f"answer:{uid}:{version}:{payload.key}"):
                 self._compute(uid, version, payload, failure)
-        except (RedisError, UserError) as error:
+        except (*UNAVAILABLE, UserError) as error:
             log.warning("No answer was stored for task %s: %s", payload.id, error)
         except Exception:
             log.exception("No answer was stored for task %s", payload.id)
@@ -68,13 +72,19 @@ class Answers:
             return
         outcome: Answer | NoAnswer
         try:
-            outcome = self._suggester.answer(study, study.versions[version], payload)
-            outcome.digest = digest(study.versions[version].form, payload.data)
+            asked = study.versions[version]
+            outcome = self.suggester.answer(study, asked, payload, partial(meter, self._store, study))
+            outcome.digest = asked.form.fingerprint(payload.data)[0]
         except NoAnswer as error:
             log.warning("The model gave no answer for task %s: %s", payload.id, error.reason)
             outcome = error
+        self._keep(uid, version, payload.key, outcome)
+        problem = outcome.reason if isinstance(outcome, NoAnswer) and outcome.reason in HALTING else ""
+        if self._store.records.get(uid, ModelHealth).problem != problem:
+            self._store.records.save(uid, ModelHealth(problem))
 
-        def keep(study: Study, task: Task) -> bool:
+    def _keep(self, uid: str, version: str, key: str, outcome: Answer | NoAnswer) -> None:
+        def keep(study: Study, task: Task) -> tuple[Study, Task]:
             last = task.failures.pop(version, None) or Failure("", 0, 0, 0)
             if isinstance(outcome, NoAnswer):
                 task.failures[version] = Failure(
@@ -82,7 +92,18 @@ class Answers:
                 )
             else:
                 task.answers.setdefault(version, outcome)
-            return reveal_due(study, task) is not None
+            return study, task
 
-        if self._store.tasks.update(uid, [payload.key], keep).get(payload.key):
-            self._store.jobs.schedule("reveal", uid, [payload.key])
+        # The answer has been paid for, so it is worth sitting out a restart of Redis.
+        deadline = time.monotonic() + _KEEP_TRYING
+        while True:
+            try:
+                return queue_follow_ups(self._store, uid, self._store.tasks.update(uid, [key], keep).values())
+            except UNAVAILABLE:
+                if isinstance(outcome, NoAnswer) or time.monotonic() > deadline:
+                    raise
+                time.sleep(0.5)
+
+
+def _name(uid: str, version: str, key: str) -> Hashable:
+    return uid, version, key

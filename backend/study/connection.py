@@ -3,20 +3,26 @@
 import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
+
+from msgspec.structs import replace
 
 from backend.clock import now
 from backend.label_studio.installation import Installation, check_url
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import Project, read_task
 from backend.services import Services
-from backend.store.studies import Link, Progress
-from backend.study.changes import change_study, project_facts
+from backend.store.records import Link, Progress, Queue
+from backend.study.changes import answerable, change_study, check_compared, config_notes, project_facts
 from backend.study.intake import observe
 from backend.study.reconcile import CLOCK_MARGIN, read_project, reconcile
+from backend.suggesters import REASONS, NoAnswer
 from blind_policy.assignment import draw, enters_draw, opening_cut
 from blind_policy.errors import UserError
-from blind_policy.settings import EXTRA_PARAMS, Settings
+from blind_policy.settings import EXTRA_PARAMS, Settings, check
 from blind_policy.study import Study
+
+UNCERTAINTY_SAMPLING = "Uncertainty sampling can serve every blind task last, which makes the arms unlike."
 
 
 @dataclass
@@ -31,13 +37,10 @@ def connect(
 ) -> Connected:
     """Repeatable. A first `connect` that fails leaves Label Studio and Redis as they were."""
     store, url = services.store, check_url(url)
-    Settings().changed(values)
+    check(values)
     project, their_time = services.label_studio.project(number)
-    warnings = list(read_config(project.label_config).warnings)
-    if project.sampling == "Uncertainty sampling":
-        warnings.append(
-            "Uncertainty sampling can serve every blind task last; choose sequential or random sampling."
-        )
+    read_config(project.label_config)
+    warnings = [UNCERTAINTY_SAMPLING] * (project.sampling == "Uncertainty sampling")
     installation = Installation(services.label_studio, project)
 
     with store.claims.hold(f"connect:{project.uid}"), installation.undo as undo:
@@ -46,28 +49,52 @@ def connect(
             store.studies.create(Study(project.uid, secrets.token_hex(16), **project_facts(project)))
             undo.callback(store.studies.discard, project.uid)
         study = store.studies.get(project.uid)
-        if not study.periods:
-            # Label Studio tests the backend through /setup, which has to know the model by then.
-            study = change_study(store, study.uid, values)
-        elif "model" in values:
-            undo.callback(change_study, store, study.uid, {"model": study.settings.model})
-            change_study(store, study.uid, {"model": values["model"]})
+        source_facts = _vet(services, replace(study, **project_facts(project)), values)
+        # Label Studio tests the backend through /setup, which has to know the model by then.
+        first = {
+            name: value
+            for name, value in values.items()
+            if not study.periods or name in ("model", "source_url")
+        }
+        undo.callback(change_study, store, study.uid, {name: getattr(study.settings, name) for name in first})
+        study = change_study(store, study.uid, first, **source_facts)
 
-        link = store.studies.link(study.uid) or Link(secrets.token_urlsafe(24))
-        installation.ensure_backend(url, services.ml_login(), study.settings.changed(values))
-        installation.ensure_webhook(url, f"{study.uid}:{link.secret}")
-        link.tab, default_tab = installation.ensure_tabs(link.tab)
-        link.url, link.default_tab = url, default_tab or link.default_tab
-        link.previous = installation.ensure_project(link.tab) | link.previous
-        store.studies.save_link(study.uid, link)
+        install(services, installation, study, url, study.settings.changed(values))
         if not study.periods:
-            _pin_blind_set(services, study, their_time, installation.changes, warnings)
+            _pin_blind_set(services, store.studies.get(study.uid), their_time, installation.changes, warnings)
         facts = project_facts(read_project(services, study)[0])
         study = change_study(store, study.uid, values, connected=True, **facts)
         store.studies.publish(study)
         undo.pop_all()
     reconcile(services, study.uid)
-    return Connected(study, installation.changes, warnings)
+    return Connected(study, installation.changes, [*config_notes(study), *warnings])
+
+
+def install(
+    services: Services, installation: Installation, study: Study, url: str, settings: Settings
+) -> None:
+    link = services.store.records.find(study.uid, Link) or Link(secrets.token_urlsafe(24))
+    installation.ensure_backend(url, services.ml_login(), settings)
+    installation.ensure_webhook(url, f"{study.uid}:{link.secret}")
+    link.tab, default_tab = installation.ensure_tabs(link.tab)
+    link.url, link.default_tab = url, default_tab or link.default_tab
+    link.previous = installation.ensure_project(link.tab) | link.previous
+    services.store.records.save(study.uid, link)
+
+
+def _vet(services: Services, study: Study, values: Mapping[str, object]) -> dict[str, Any]:
+    """Refuses settings that could not work. Gives the facts that a new source brings with it."""
+    changed = replace(study, settings=study.settings.changed(values))
+    if values.keys() & {"compared_controls", "source_url"}:
+        check_compared(changed)
+    if changed.settings.source_url in ("", study.settings.source_url):
+        return {}
+    try:
+        return {"source_revision": services.remote.revision(changed), "source_mark": ""}
+    except NoAnswer as error:
+        raise UserError(
+            f"No ML backend answers /setup at source_url: {REASONS[error.reason].partition(';')[0]}."
+        ) from None
 
 
 def _check_backends(
@@ -83,7 +110,9 @@ def _check_backends(
         if not ours or backend["id"] != ours["id"]:
             raise UserError(
                 f"Project {project.id} already has the ML backend {backend['title']!r}, and Label Studio "
-                "asks only one; remove it under Settings > Model, then connect again."
+                "asks only one; remove it under Settings > Model, then connect again, with source_url "
+                "set to its "
+                "address if it is to keep answering."
             )
 
 
@@ -91,15 +120,14 @@ def _pin_blind_set(
     services: Services, study: Study, their_time: int, changes: list[str], warnings: list[str]
 ) -> None:
     asked_at = now()
-    sightings = [
-        read_task(task, None, asked_at, True) for task in services.label_studio.export(study.project)
-    ]
+    form, blocks = answerable(study), services.label_studio.export(study.project)
+    sightings = [read_task(task, form, asked_at, True) for block in blocks for task in block]
     for seen in sightings:
         for label in seen.labels:
             label.before_study = True
     draws = [draw(study, seen.key) for seen in sightings if enters_draw(seen)]
     tasks = observe(services.store, study.uid, sightings, opening_cut(draws, study.settings))
-    services.store.studies.save_progress(study.uid, Progress(since=their_time - CLOCK_MARGIN))
+    services.store.records.save(study.uid, Progress(since=their_time - CLOCK_MARGIN))
 
     blind = sum(task.blind_from is not None for task in tasks.values())
     changes.append(f"Pinned {blind:,} of {len(tasks):,} tasks as blind.")
@@ -114,7 +142,8 @@ def change_settings(services: Services, uid: str, values: Mapping[str, object]) 
     store = services.store
     study = store.studies.get(uid)
     settings = study.settings.changed(values)
-    link = store.studies.link(uid)
+    facts = _vet(services, study, values)
+    link = store.records.find(uid, Link)
     if study.connected and link and any(name in EXTRA_PARAMS for name in values):
         # Label Studio sends its copy with every /setup, so a change made only here would be undone.
         installation = Installation(services.label_studio, read_project(services, study)[0])
@@ -123,23 +152,25 @@ def change_settings(services: Services, uid: str, values: Mapping[str, object]) 
                 f"Project {study.project} has lost its ML backend; run `blind-policy connect` again."
             )
         installation.ensure_backend(link.url, services.ml_login(), settings)
-        study = change_study(store, uid, values)
+        study = change_study(store, uid, values, **facts)
+    else:
+        study = change_study(store, uid, values, **facts)
+    if study.connected and values.keys() & {*EXTRA_PARAMS, "second_label_rate"}:
         reconcile(services, uid)
-        return study
-    return change_study(store, uid, values)
+    return study
 
 
 def disconnect(services: Services, number: int) -> list[str]:
     """Works without the study too, so that a project whose Redis is lost can still be cleaned."""
     store = services.store
     project, _ = services.label_studio.project(number)
-    link = store.studies.link(project.uid) or Link("")
+    link = store.records.get(project.uid, Link)
     if store.studies.exists(project.uid) and store.studies.get(project.uid).connected:
         reconcile(services, project.uid)
         change_study(store, project.uid, connected=False)
     installation = Installation(services.label_studio, project)
     installation.remove_backend()
     installation.restore_project(link.previous)
-    installation.remove_tabs(link.tab, link.default_tab)
-    store.studies.save_link(project.uid, None)
+    installation.remove_tabs([link.tab, store.records.get(project.uid, Queue).tab], link.default_tab)
+    store.records.drop(project.uid, Link)
     return installation.changes

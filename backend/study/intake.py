@@ -1,53 +1,92 @@
 """The one way into the ledger, for requests, webhooks and exports alike."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cache
 
 from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store import Store
+from backend.store.tasks import Reading
 from backend.study.changes import current_form
 from blind_policy.assignment import Cut, draw, enters_draw, later_cut, pin
-from blind_policy.exposure import answers_owed, reveal_due
+from blind_policy.classification import classify
+from blind_policy.exposure import answers_owed, may_disclose, reveal_due
 from blind_policy.ledger import Sighting, Task, merge
 from blind_policy.study import Study
 
 
-def observe(store: Store, uid: str, sightings: Sequence[Sighting], cut: Cut | None = None) -> dict[str, Task]:
-    """Pins the tasks that are new, merges what was seen, and queues the work that follows from it."""
+def observe(
+    store: Store,
+    uid: str,
+    sightings: Sequence[Sighting],
+    cut: Cut | None = None,
+    then: Callable[[Study, Task], object] | None = None,
+    begun: Reading | None = None,
+) -> dict[str, Task]:
+    """Pins the tasks that are new, merges what was seen, and queues the work that follows from it.
+
+    `then` edits each task further, in the same write.
+    """
     by_task: defaultdict[str, list[Sighting]] = defaultdict(list)
     for seen in sightings:
         by_task[seen.key].append(seen)
     drawn = {key for key, seen in by_task.items() if all(map(enters_draw, seen))}
-    new_cut = cut or _cut(store, uid, drawn)
+    new_cut = cache(lambda: cut or _cut(store, uid, drawn))
+    reveals = cache(lambda person: store.tasks.count(uid, ("", "reveals", person)))
 
     def create(study: Study, key: str) -> Task:
         task = Task(by_task[key][0].id, by_task[key][0].created_at, study.overlap)
         if key in drawn:
-            pin(study, task, new_cut)
+            pin(study, task, new_cut())
         return task
 
     def change(study: Study, task: Task) -> tuple[Study, Task]:
         for seen in by_task[task.key]:
-            merge(task, seen)
+            for label in seen.labels:
+                label.reveals = reveals(str(label.annotator))
+            merge(study, task, seen)
+        if then:
+            then(study, task)
         return study, task
 
-    merged = store.tasks.update(uid, list(by_task), change, create)
+    merged = store.tasks.update(uid, by_task, change, create, begun)
     queue_follow_ups(store, uid, merged.values())
     return {key: task for key, (_, task) in merged.items()}
 
 
 def observe_listing(
-    store: Store, study: Study, tasks: Iterable[TaskPayload], asked_at: int
+    store: Store,
+    study: Study,
+    tasks: Iterable[TaskPayload],
+    asked_at: int,
+    then: Callable[[Study, Task], object] | None = None,
 ) -> dict[str, Task]:
     """For tasks that we fetched, which come with all their labels and predictions."""
     form = current_form(study)
-    return observe(store, study.uid, [read_task(task, form, asked_at, complete=True) for task in tasks])
+    return observe(
+        store, study.uid, [read_task(task, form, asked_at, complete=True) for task in tasks], then=then
+    )
 
 
 def queue_follow_ups(store: Store, uid: str, tasks: Iterable[tuple[Study, Task]]) -> None:
-    labelled = [(study, task) for study, task in tasks if task.labels]
+    labelled = [(study, task) for study, task in tasks if task.labels and study.periods]
+    if not labelled:
+        return
     store.jobs.schedule("reveal", uid, (task.key for study, task in labelled if reveal_due(study, task)))
     store.jobs.schedule("answer", uid, (task.key for study, task in labelled if answers_owed(study, task)))
+    disputed = {task.key: task.labels[-1].created_at for study, task in labelled if _disputed(study, task)}
+    store.records.add_disagreements(uid, disputed)
+    study = labelled[-1][0]
+    if study.rounds or study.settings.auto_handoff:
+        store.jobs.schedule("round", uid, delay=0.2)
+    if study.settings.notify_url:
+        store.jobs.schedule("notify", uid, delay=1)
+
+
+def _disputed(study: Study, task: Task) -> bool:
+    if task.reserved or not may_disclose(task):
+        return False
+    return any(o.answer and not o.agrees and o.kind != "excluded" for o in classify(study, task))
 
 
 def _cut(store: Store, uid: str, keys: set[str]) -> Cut:
@@ -55,5 +94,5 @@ def _cut(store: Store, uid: str, keys: set[str]) -> Cut:
     if totals.blind >= study.settings.minimum_blind_sample:
         return later_cut((), study.settings, totals.blind)
     # Read at one instant, a process that races us for these tasks comes to the same blind set.
-    study, totals, known = store.tasks.read(uid, list(keys))
+    study, totals, known = store.tasks.begin(uid, list(keys)).view
     return later_cut([draw(study, key) for key in keys - known.keys()], study.settings, totals.blind)

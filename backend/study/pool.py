@@ -24,6 +24,12 @@ class Pool:
         self._lock = threading.Lock()
         self._work: dict[Hashable, tuple[Callable[[], None], Future[None], Urgency]] = {}
 
+    def __contains__(self, name: Hashable) -> bool:
+        return name in self._work
+
+    def __len__(self) -> int:
+        return len(self._work)
+
     def submit(self, name: Hashable, work: Callable[[], None], urgency: Urgency) -> Future[None]:
         with self._lock:
             _, future, queued_as = self._work.get(name) or (work, Future(), None)

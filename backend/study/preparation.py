@@ -1,10 +1,13 @@
-"""Answers that nobody is waiting for: a window of upcoming tasks, and tasks that are already labelled."""
+"""Answers that no request waits for: upcoming tasks, labelled ones, and those that `prelabel` queues."""
 
 from collections.abc import Sequence
+from concurrent.futures import Future
+from functools import partial
 
 from backend.clock import now
-from backend.label_studio.payloads import read_task
+from backend.label_studio.payloads import TaskPayload, read_task
 from backend.services import Services
+from backend.store.jobs import Job
 from backend.study.answers import retry_in
 from backend.study.changes import current_form
 from backend.study.intake import observe
@@ -24,26 +27,51 @@ def prepare_window(services: Services, uid: str) -> None:
     form, asked_at = current_form(study), now()
     payloads = services.label_studio.next_tasks(study.project, study.settings.prepare_ahead)
     tasks = observe(services.store, uid, [read_task(payload, form, asked_at) for payload in payloads])
+    answers = services.answers(study, study.version)
     for payload in payloads:
-        services.answers.request(uid, study.version, tasks[payload.key], payload, Urgency.AHEAD)
+        answers.request(uid, study.version, tasks[payload.key], payload, Urgency.AHEAD)
 
 
-def answer_labelled(services: Services, uid: str, keys: Sequence[str]) -> dict[str, float]:
-    """Asks for the answers that labels lack. Gives the seconds after which to look at a task again."""
-    study, _, tasks = services.store.tasks.read(uid, keys)
-    waits = {key: wait for key, task in tasks.items() if (wait := _wait(study, task)) is not None}
+def answer_labelled(services: Services, uid: str, jobs: Sequence[Job]) -> None:
+    """Asks for the answers that labels lack, and looks again until each is there or hopeless."""
+    study, _, tasks = services.store.tasks.read(uid, [job.task for job in jobs])
+    waits = {key: _wait(study, task) for key, task in tasks.items()}
     due = [key for key, wait in waits.items() if wait == 0]
-    found = {
-        task.key: task for task in services.label_studio.tasks_by_id(study.project, [*map(task_id, due)])
-    }
+    found = fetch(services, study, due)
     for key in due:
-        if key not in found:
-            del waits[key]
-            continue
-        for version in answers_owed(study, tasks[key]):
-            services.answers.request(uid, version, tasks[key], found[key], Urgency.LABELLED)
-        waits[key] = _CHECK_AGAIN
-    return waits
+        waits[key] = _CHECK_AGAIN if key in found else None
+        for version in answers_owed(study, tasks[key]) if key in found else ():
+            services.answers(study, version).request(uid, version, tasks[key], found[key], Urgency.LABELLED)
+    for job in jobs:
+        services.store.jobs.finish(job, waits.get(job.task))
+
+
+def answer_queued(services: Services, uid: str, jobs: Sequence[Job]) -> None:
+    """Each job ends with one attempt. Whoever queued it decides whether to try again."""
+    study, _, tasks = services.store.tasks.read(uid, [job.task for job in jobs])
+    wanted = [
+        key for key, task in tasks.items() if study.version and retry_in(task, study.version) is not None
+    ]
+    answers = services.answers(study, study.version)
+    under_way = {key for key in wanted if answers.is_under_way(uid, study.version, key)}
+    found = fetch(services, study, [key for key in wanted if key not in under_way])
+
+    def finish(job: Job, _: Future[None]) -> None:
+        services.store.jobs.cancel(job.kind, uid, [job.task])
+
+    for job in jobs:
+        payload = found.get(job.task)
+        future = payload and answers.request(uid, study.version, tasks[job.task], payload, Urgency.BATCH)
+        if future:
+            future.add_done_callback(partial(finish, job))
+        else:
+            services.store.jobs.finish(job, _CHECK_AGAIN if job.task in under_way else None)
+
+
+def fetch(services: Services, study: Study, keys: Sequence[str]) -> dict[str, TaskPayload]:
+    return {
+        task.key: task for task in services.label_studio.tasks_by_id(study.project, [*map(task_id, keys)])
+    }
 
 
 def _wait(study: Study, task: Task) -> float | None:

@@ -2,9 +2,10 @@
 
 from backend.clock import now
 from backend.label_studio.client import LabelStudioError
-from backend.label_studio.payloads import Project
+from backend.label_studio.installation import Installation
+from backend.label_studio.payloads import Project, User, decode
 from backend.services import Services
-from backend.store.studies import Progress
+from backend.store.records import Names, Progress
 from backend.study.changes import change_study, project_facts
 from backend.study.intake import observe_listing
 from backend.study.settle import settle
@@ -27,22 +28,39 @@ def reconcile(services: Services, uid: str) -> None:
         study = store.studies.get(uid)
         if not study.connected:
             return
-        progress = store.studies.progress(uid)
+        progress = store.records.get(uid, Progress)
         started = now()
         project, their_time = read_project(services, study)
+        installation = Installation(services.label_studio, project)
+        left_mark = installation.mark()
+        if progress.mark and left_mark > progress.mark:
+            store.studies.note_rollback(uid)
         study = change_study(store, uid, **project_facts(project))
 
         asked_at = now()
-        changed = services.label_studio.tasks_changed(study.project, progress.since, _LISTED_AT_MOST)
-        tasks = observe_listing(store, study, changed or [], asked_at).values()
-        if changed is None or _unexplained(services, study, project, progress):
-            tasks = _read_everything(services, study).values()
-            progress.drift = _drift(services, study, read_project(services, study)[0])
+        listed = services.label_studio.tasks_changed(study.project, progress.since, _LISTED_AT_MOST)
+        changed: list[Task] | None = list(observe_listing(store, study, listed or [], asked_at).values())
+        if listed is None or _unexplained(services, study, project, progress):
+            _read_everything(services, study)
+            changed, progress.drift = None, _drift(services, study, read_project(services, study)[0])
+        _learn_names(services, uid, changed)
 
-        settle(services, uid, progress.settled, tasks)
+        settle(services, uid, progress, changed)
         progress.since, progress.checked_at = their_time - CLOCK_MARGIN, started
-        progress.settled = len(study.periods)
-        store.studies.save_progress(uid, progress)
+        progress.mark = max(started, progress.mark, left_mark)
+        store.records.save(uid, progress)
+        # Only once Redis is sure to keep it, or a failover would look like a loss.
+        store.studies.confirm(uid)
+        installation.leave_mark(progress.mark)
+
+
+def _learn_names(services: Services, uid: str, changed: list[Task] | None) -> None:
+    names = services.store.records.get(uid, Names).by_id
+    if changed is None or {str(x.annotator) for task in changed for x in task.labels} - names.keys():
+        users = decode(
+            services.label_studio.request("GET", "/api/users/").content, list[User], "The user list"
+        )
+        services.store.records.save(uid, Names(names | {str(user.id): user.name for user in users}))
 
 
 def read_project(services: Services, study: Study) -> tuple[Project, int]:
@@ -68,11 +86,11 @@ def _unexplained(services: Services, study: Study, project: Project, progress: P
     return read_project(services, study)[0].totals == project.totals
 
 
-def _read_everything(services: Services, study: Study) -> dict[str, Task]:
+def _read_everything(services: Services, study: Study) -> None:
     store = services.store
     # Only a task that we knew before the export began can be missing from it because it was deleted.
-    known = {task.key for task in store.tasks.scan(study.uid) if not task.deleted}
+    missing = {task.key for task in store.tasks.scan(study.uid) if not task.deleted}
     asked_at = now()
-    tasks = observe_listing(store, study, services.label_studio.export(study.project), asked_at)
-    store.tasks.update(study.uid, list(known - tasks.keys()), lambda _, task: mark_gone(task, asked_at))
-    return tasks
+    for block in services.label_studio.export(study.project):
+        missing -= observe_listing(store, study, block, asked_at).keys()
+    store.tasks.update(study.uid, missing, lambda _, task: mark_gone(task, asked_at))

@@ -4,10 +4,11 @@ import time
 
 from backend.clock import now
 from backend.label_studio.note import TAB_FILTER, write_note
-from backend.label_studio.task_text import NOTE_KEY
 from backend.services import Services
 from backend.store import Store
+from backend.store.records import Link
 from backend.study.intake import observe_listing
+from blind_policy.content import NOTE_KEY
 from blind_policy.exposure import expose_note, reveal_due
 from blind_policy.ledger import Sighting, Task, merge, task_id
 from blind_policy.study import Study
@@ -31,8 +32,12 @@ def reveal(services: Services, uid: str, key: str) -> None:
         def expose(study: Study, task: Task) -> str | None:
             if any(label.id not in listed and not label.deleted for label in task.labels):
                 return None
-            version = expose_note(study, task, now())
-            return write_note(study.versions[version].form, task.answers[version]) if version else None
+            version = expose_note(study, task)
+            return (
+                write_note(study.versions[version].form.for_task(found[0].data), task.answers[version])
+                if version
+                else None
+            )
 
         note = store.tasks.update(uid, [key], expose)[key]
         if note is None:
@@ -49,7 +54,7 @@ def await_reveal(store: Store, uid: str, seen: Sighting, seconds: float) -> None
         study, _, tasks = store.tasks.read(uid, [seen.key])
         if (task := tasks.get(seen.key)) is None:
             return
-        merge(task, seen)
+        merge(study, task, seen)
         if not reveal_due(study, task):
             return
         time.sleep(0.01)
@@ -57,7 +62,7 @@ def await_reveal(store: Store, uid: str, seen: Sighting, seconds: float) -> None
 
 def keep_tab_filter(services: Services, uid: str) -> None:
     """Until the first note exists the browser drops the tab's filter, and may save the tab without it."""
-    link = services.store.studies.link(uid)
+    link = services.store.records.find(uid, Link)
     project = services.store.studies.get(uid).project
     for view in services.label_studio.call("GET", "/api/dm/views/", project=project):
         if link and view["id"] == link.tab and not view["data"].get("filters", {}).get("items"):

@@ -1,29 +1,45 @@
 """Carries out what a change of settings means for the tasks that already exist."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 from backend.services import Services
 from backend.store import Store
-from blind_policy.assignment import can_become_blind, draw, later_cut, widen
-from blind_policy.exposure import may_disclose
+from backend.store.records import Progress
+from blind_policy.assignment import can_become_blind, draw, later_cut, wants_second_label, widen
+from blind_policy.exposure import may_disclose, shows_nothing
 from blind_policy.ledger import Prediction, Task
 from blind_policy.study import Study
 
 _DELETED_AT_ONCE = 500
 
 
-def settle(services: Services, uid: str, settled: int, changed: Iterable[Task]) -> None:
-    """`settled` periods were dealt with before. `changed` are the tasks that were just read."""
+def settle(services: Services, uid: str, progress: Progress, changed: Sequence[Task] | None) -> None:
+    """Brings `progress` up to date. `changed` are the tasks that were just read; None is all of them."""
     store = services.store
     study = store.studies.get(uid)
-    then, current = study.periods[max(settled, 1) - 1], study.periods[-1]
-    if current.blind_rate > then.blind_rate or current.minimum_blind_sample > then.minimum_blind_sample:
+    then, current = study.periods[max(progress.settled, 1) - 1], study.periods[-1]
+    rate = study.settings.second_label_rate
+
+    def tasks(everything: bool) -> Iterable[Task]:
+        return store.tasks.scan(uid) if everything or changed is None else changed
+
+    if progress.overlap and study.overlap != progress.overlap:
+        # Label Studio changes each task's overlap without a trace, and disclosure depends on it.
+        keys = [task.key for task in tasks(everything=True) if task.overlap != study.overlap]
+        store.tasks.update(uid, keys, lambda study, task: setattr(task, "overlap", study.overlap))
+    wider = current.blind_rate > then.blind_rate or current.minimum_blind_sample > then.minimum_blind_sample
+    if wider:
         _widen_blind_set(store, study)
-    if current.display == "after_label":
+    if rate:
+        _ask_for_second_labels(services, study, tasks(wider or rate > progress.second_label_rate))
+    if shows_nothing(study):
         # A suggestion that was on its way during the switch turns up among the changed tasks later.
-        _withdraw_suggestions(
-            services, study, store.tasks.scan(uid) if settled < len(study.periods) else changed
-        )
+        def ours(task: Task) -> list[Prediction]:
+            return [p for p in task.predictions if not p.deleted and p.version in study.versions]
+
+        still_open = (task for task in tasks(progress.settled < len(study.periods)) if not may_disclose(task))
+        withdraw(services, study, still_open, ours)
+    progress.settled, progress.overlap, progress.second_label_rate = len(study.periods), study.overlap, rate
 
 
 def _widen_blind_set(store: Store, study: Study) -> None:
@@ -37,19 +53,30 @@ def _widen_blind_set(store: Store, study: Study) -> None:
     store.tasks.update(study.uid, candidates, lambda study, task: widen(study, task, cut))
 
 
-def _withdraw_suggestions(services: Services, study: Study, tasks: Iterable[Task]) -> None:
-    """Quick view prefills any stored prediction, so ours have to go from tasks that still need a label."""
+def _ask_for_second_labels(services: Services, study: Study, tasks: Iterable[Task]) -> None:
+    def flag(study: Study, task: Task) -> bool:
+        task.second_label |= wants_second_label(study, task)
+        return task.second_label
 
-    def ours(task: Task) -> list[Prediction]:
-        return [p for p in task.predictions if not p.deleted and p.version in study.versions]
+    for task in [task for task in tasks if wants_second_label(study, task)]:
+        # Flagged first, so that the answer stays withheld even if Label Studio is not told until later.
+        if services.store.tasks.update(study.uid, [task.key], flag)[task.key]:
+            services.label_studio.call("PATCH", f"/api/tasks/{task.id}/", {"overlap": 2})
+            services.store.tasks.update(study.uid, [task.key], lambda _, task: setattr(task, "overlap", 2))
+
+
+def withdraw(
+    services: Services, study: Study, tasks: Iterable[Task], ours: Callable[[Task], list[Prediction]]
+) -> None:
+    """Deletes those predictions from Label Studio. Quick view prefills any that is stored."""
 
     def withdrawn(_: Study, task: Task) -> None:
         for prediction in ours(task):
             prediction.deleted = True
 
-    open_tasks = [task for task in tasks if ours(task) and not may_disclose(task)]
-    for start in range(0, len(open_tasks), _DELETED_AT_ONCE):
-        batch = open_tasks[start : start + _DELETED_AT_ONCE]
+    affected = [task for task in tasks if ours(task)]
+    for start in range(0, len(affected), _DELETED_AT_ONCE):
+        batch = affected[start : start + _DELETED_AT_ONCE]
         only_ours = []
         for task in batch:
             if len(ours(task)) == sum(not prediction.deleted for prediction in task.predictions):
@@ -57,8 +84,5 @@ def _withdraw_suggestions(services: Services, study: Study, tasks: Iterable[Task
                 continue
             for prediction in ours(task):
                 services.label_studio.call("DELETE", f"/api/predictions/{prediction.id}/")
-        if only_ours:
-            body = {"selectedItems": {"all": False, "included": only_ours}}
-            action = {"id": "delete_tasks_predictions", "project": study.project}
-            services.label_studio.call("POST", "/api/dm/actions/", body, **action)
+        services.label_studio.act("delete_tasks_predictions", study.project, only_ours)
         services.store.tasks.update(study.uid, [task.key for task in batch], withdrawn)

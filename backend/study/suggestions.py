@@ -1,12 +1,13 @@
 """Answers `/predict`: a suggestion where the policy allows one, and `[]` in every other slot."""
 
 import threading
+import time
 from collections.abc import Collection
 from concurrent.futures import Future, wait
 from typing import Any
 
 from backend.clock import now
-from backend.label_studio.payloads import PredictRequest, read_task
+from backend.label_studio.payloads import PredictRequest, TaskPayload, read_task
 from backend.services import Services
 from backend.study.changes import change_study, current_form
 from backend.study.intake import observe
@@ -25,33 +26,52 @@ _waiting = threading.BoundedSemaphore(WAITING_REQUESTS)
 
 
 def suggest(services: Services, request: PredictRequest) -> list[Any]:
-    store, uid = services.store, request.project
-    study = store.studies.get(uid)
+    store, uid, started = services.store, request.project, time.monotonic()
+    payloads = {payload.key: payload for payload in request.tasks}
+    single = len(payloads) == 1
+    begun = store.tasks.begin(uid, list(payloads) if single else [])
+    study = begun.view.study
     if isinstance(request.label_config, str) and request.label_config != study.label_config:
         study = change_study(store, uid, label_config=request.label_config)
+        begun = store.tasks.begin(uid, [])
     if not study.connected or not study.version:
         return [[] for _ in request.tasks]
 
+    predictions: dict[str, dict[str, Any] | None] = {}
+
+    def expose(study: Study, task: Task) -> None:
+        predictions[task.key] = _prediction(study, task)
+
+    # A prepared task takes one read and one write.
     form, at = current_form(study), now()
     sightings = [read_task(payload, form, at) for payload in request.tasks]
-    tasks = observe(store, uid, sightings)
-    single = len(request.tasks) == 1
-    shown = {key for key, task in tasks.items() if not is_withheld(study, task)}
-    awaited = []
-    for payload in sorted(request.tasks, key=lambda payload: payload.key not in shown):
-        # A withheld answer is computed too, since the label will be compared with it, but nobody waits.
-        task = tasks[payload.key]
-        if task.key not in shown and any(label.before_study for label in task.labels):
-            continue
-        urgency = Urgency.BATCH if not single else Urgency.ANNOTATOR if shown else Urgency.LABELLED
-        future = services.answers.request(uid, study.version, task, payload, urgency)
-        if future and task.key in shown:
-            awaited.append(future)
-    _wait(awaited, ONE_TASK_SECONDS if single else BATCH_SECONDS)
-
-    # The mode may have changed during the wait, so the decision is made afresh as it is recorded.
-    predictions = store.tasks.update(uid, list(shown), _expose)
+    tasks = observe(store, uid, sightings, then=expose if single else None, begun=begun)
+    awaited = _ask(services, study, tasks, payloads)
+    if awaited or not single:
+        _wait(awaited, (ONE_TASK_SECONDS if single else BATCH_SECONDS) - (time.monotonic() - started))
+        # The mode may have changed during the wait, so the decision is made afresh as it is recorded.
+        store.tasks.update(uid, (key for key, task in tasks.items() if not is_withheld(study, task)), expose)
     return [predictions.get(seen.key) or [] for seen in sightings]
+
+
+def _ask(
+    services: Services, study: Study, tasks: dict[str, Task], payloads: dict[str, TaskPayload]
+) -> list[Future[None]]:
+    """A withheld answer is computed too, since the label will be compared with it, but nobody waits
+    for it.
+    """
+    awaited = []
+    for task in sorted(tasks.values(), key=lambda task: is_withheld(study, task)):
+        shown = not is_withheld(study, task)
+        if study.version in task.answers or (not shown and any(label.before_study for label in task.labels)):
+            continue
+        urgency = Urgency.BATCH if len(tasks) > 1 else Urgency.ANNOTATOR if shown else Urgency.LABELLED
+        future = services.answers(study, study.version).request(
+            study.uid, study.version, task, payloads[task.key], urgency
+        )
+        if future and shown:
+            awaited.append(future)
+    return awaited
 
 
 def _wait(futures: Collection[Future[None]], seconds: float) -> None:
@@ -62,19 +82,9 @@ def _wait(futures: Collection[Future[None]], seconds: float) -> None:
             _waiting.release()
 
 
-def _expose(study: Study, task: Task) -> dict[str, Any] | None:
-    answer = expose_suggestion(study, task, now())
+def _prediction(study: Study, task: Task) -> dict[str, Any] | None:
+    answer = expose_suggestion(study, task)
     if answer is None:
         return None
-    controls = {control.name: control for control in study.versions[study.version].form.controls}
-    result = [
-        {
-            "id": f"llm{number}",
-            "from_name": region.control,
-            "to_name": controls[region.control].to_name,
-            "type": "choices",
-            "value": region.value,
-        }
-        for number, region in enumerate(answer.result, 1)
-    ]
+    result = study.versions[study.version].form.items(answer.result)
     return {"result": result, "score": answer.confidence, "model_version": study.version}

@@ -1,54 +1,89 @@
-"""The background threads: one applies webhooks, and the others run jobs as they come due."""
+"""The background threads: one applies webhooks, one watches the clock, and the others run jobs."""
 
 import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
-
-from redis import RedisError
 
 from backend.label_studio.client import LabelStudioError
 from backend.services import Services
+from backend.store import UNAVAILABLE
 from backend.store.events import Event
 from backend.store.jobs import Job, Kind
 from backend.store.studies import NoStudy
+from backend.study import operations
+from backend.study.certification import step
+from backend.study.doctor import diagnose, probe_model
 from backend.study.intake import observe
-from backend.study.preparation import answer_labelled, prepare_window
+from backend.study.notifications import deliver, notify
+from backend.study.preparation import answer_labelled, answer_queued, prepare_window
 from backend.study.reconcile import reconcile
 from backend.study.reveal import reveal
+from backend.suggesters import NoAnswer
 from blind_policy.errors import UserError
 
 log = logging.getLogger(__name__)
 
 _RECONCILE_AFTER_EVENT = 10.0
 _RECONCILE_EVERY = 60.0
+_DOCTOR_EVERY = 600.0
 _PROJECT_GONE = 3600.0
+_TICK = 0.1
+
+Run = Callable[[Job], float | None]
+"""Gives the seconds after which the job is due again, if it is."""
 
 
 class Worker:
     def __init__(self, services: Services) -> None:
         self._services = services
         self._store = services.store
-        self._wake = threading.Event()
+        self._due: defaultdict[Kind, threading.Event] = defaultdict(threading.Event)
         self._caught_up = False
 
     def start(self) -> None:
+        services = self._services
         # Each kind of job has threads of its own, so that a reveal never queues behind an export.
-        loops: list[Callable[[], None]] = [self._apply_events, self._answer_labelled]
-        loops += [partial(self._run_one, "reveal", self._reveal)] * 4
-        loops += [partial(self._run_one, "reconcile", self._reconcile)] * 2
-        loops += [partial(self._run_one, "prepare", self._prepare)]
-        for step in loops:
-            threading.Thread(target=self._forever, args=[step], name="worker", daemon=True).start()
+        single: dict[Kind, tuple[int, Run]] = {
+            "reveal": (4, lambda job: reveal(services, job.uid, job.task)),
+            "reconcile": (2, self._reconcile),
+            "prepare": (1, lambda job: prepare_window(services, job.uid)),
+            "round": (2, self._round),
+            "operation": (3, lambda job: operations.run(services, job.uid)),
+            "doctor": (1, self._doctor),
+            "probe": (1, lambda job: probe_model(services, job.uid)),
+            "notify": (1, lambda job: notify(services, job.uid)),
+            "deliver": (2, lambda job: deliver(services, job.uid, job.task)),
+        }
+        loops: list[Callable[[], None]] = [self._apply_events, self._watch]
+        loops += [
+            partial(self._run_one, kind, run) for kind, (count, run) in single.items() for _ in range(count)
+        ]
+        self._spawn(loops)
+        self._spawn(
+            [
+                partial(self._run_many, "answer", answer_labelled),
+                partial(self._run_many, "prelabel", answer_queued),
+            ]
+        )
+
+    def start_prelabelling(self) -> None:
+        """For a command that needs answers while no worker runs."""
+        self._spawn([partial(self._run_many, "prelabel", answer_queued), partial(self._watch, pulse=False)])
+
+    def _spawn(self, loops: Sequence[Callable[[], None]]) -> None:
+        for loop in loops:
+            threading.Thread(target=self._forever, args=[loop], name="worker", daemon=True).start()
 
     def _forever(self, step: Callable[[], None]) -> None:
         while True:
             try:
                 step()
                 continue
-            except RedisError as error:
+            except UNAVAILABLE as error:
                 if self._caught_up:
                     log.error("Redis is unreachable, so every suggestion is withheld: %s", error)
                 # Webhooks are refused meanwhile, and Label Studio does not send them again.
@@ -58,6 +93,14 @@ class Worker:
             except Exception:
                 log.exception("A background step failed, and will be tried again")
             time.sleep(0.5)
+
+    def _watch(self, pulse: bool = True) -> None:
+        if pulse:
+            self._store.jobs.pulse()
+        for _ in range(20):
+            for kind in self._store.jobs.due():
+                self._due[kind].set()
+            time.sleep(_TICK)
 
     def _apply_events(self) -> None:
         if not self._caught_up:
@@ -69,8 +112,10 @@ class Worker:
         for name, stored in events.take():
             try:
                 self._apply(events.decode(stored))
-            except RedisError:
+            except UNAVAILABLE:
                 raise
+            except NoStudy:
+                events.done(name)
             except Exception:
                 log.exception("Webhook %s could not be applied", name.decode())
                 events.failed(name, stored)
@@ -79,58 +124,64 @@ class Worker:
 
     def _apply(self, event: Event) -> None:
         observe(self._store, event.uid, event.sightings)
-        self._wake.set()
+        self._due["reveal"].set()
         # Deletions and project changes say too little to act on, so Label Studio is asked at once.
         self._store.jobs.schedule(
             "reconcile", event.uid, delay=_RECONCILE_AFTER_EVENT if event.sightings else 0
         )
         self._store.jobs.schedule("prepare", event.uid, delay=1)
 
-    def _run_one(self, kind: Kind, run: Callable[[Job], float | None]) -> None:
+    def _take(self, kind: Kind, count: int) -> list[Job]:
+        self._due[kind].wait(5)
+        self._due[kind].clear()
+        if jobs := self._store.jobs.take(kind, count):
+            self._due[kind].set()
+        return jobs
+
+    def _run_one(self, kind: Kind, run: Run) -> None:
         for job in self._take(kind, 1):
             try:
                 again_in = run(job)
-            except NoStudy:
-                again_in = None
-            except LabelStudioError as error:
-                if error.status != 404:
+            except UserError as error:
+                if not _is_gone(error):
                     raise
-                log.warning("%s", error)
-                again_in = _PROJECT_GONE if kind == "reconcile" else None
+                again_in = _PROJECT_GONE if kind == "reconcile" and not isinstance(error, NoStudy) else None
             self._store.jobs.finish(job, again_in)
 
-    def _take(self, kind: Kind, count: int) -> list[Job]:
-        jobs = self._store.jobs.take(kind, count)
-        if not jobs and kind == "reveal":
-            self._wake.wait(0.2)
-            self._wake.clear()
-        elif not jobs:
-            time.sleep(0.2)
-        return jobs
-
-    def _reveal(self, job: Job) -> None:
-        reveal(self._services, job.uid, job.task)
-
-    def _reconcile(self, job: Job) -> float | None:
-        reconcile(self._services, job.uid)
-        return _RECONCILE_EVERY if self._store.studies.get(job.uid).connected else None
-
-    def _prepare(self, job: Job) -> None:
-        prepare_window(self._services, job.uid)
-
-    def _answer_labelled(self) -> None:
+    def _run_many(self, kind: Kind, run: Callable[[Services, str, Sequence[Job]], None]) -> None:
         by_study: defaultdict[str, list[Job]] = defaultdict(list)
-        for job in self._take("answer", 100):
+        for job in self._take(kind, 200):
             by_study[job.uid].append(job)
         for uid, jobs in by_study.items():
             try:
-                waits = answer_labelled(self._services, uid, [job.task for job in jobs])
-            except NoStudy:
-                waits = {}
-            except LabelStudioError as error:
-                log.warning("%s", error)
-                if error.status != 404:
-                    continue
-                waits = {}
-            for job in jobs:
-                self._store.jobs.finish(job, waits.get(job.task))
+                run(self._services, uid, jobs)
+            except UserError as error:
+                if _is_gone(error):
+                    self._store.jobs.cancel(kind, uid, [job.task for job in jobs])
+                else:
+                    log.warning("%s", error)
+
+    def _reconcile(self, job: Job) -> float | None:
+        jobs, study = self._store.jobs, self._store.studies.get(job.uid)
+        if not study.connected:
+            return None
+        jobs.schedule("doctor", job.uid, delay=_DOCTOR_EVERY)
+        if study.settings.source_url:
+            with suppress(NoAnswer):
+                self._services.remote.probe(study)
+        if not self._store.claims.is_held(f"handoff:{job.uid}"):
+            reconcile(self._services, job.uid)
+            jobs.schedule("round", job.uid)
+        return _RECONCILE_EVERY
+
+    def _round(self, job: Job) -> None:
+        step(self._services, job.uid)
+        operations.act_automatically(self._services, job.uid)
+
+    def _doctor(self, job: Job) -> None:
+        if self._store.studies.get(job.uid).connected:
+            diagnose(self._services, job.uid)
+
+
+def _is_gone(error: UserError) -> bool:
+    return isinstance(error, NoStudy) or (isinstance(error, LabelStudioError) and error.status == 404)

@@ -1,91 +1,138 @@
-"""Any OpenAI-compatible server, through structured output."""
+"""Any OpenAI-compatible server, through structured output where it has that."""
 
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import msgspec
-import openai
 from msgspec import Struct
 
 from backend.environment import Environment
+from backend.label_studio.files import Files
 from backend.label_studio.payloads import TaskPayload
-from backend.suggesters import NoAnswer, prompt
+from backend.suggesters import Meter, NoAnswer, logprobs, prompt
+from backend.suggesters.chat_server import ChatServer, Rejected
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
 
 KIND = "openai"
 
-# Reasoning models reject both. The error names the parameter, which is surer than the model's name.
-_OPTIONAL = {"temperature": 0, "max_tokens": 1000}
-_STATUS_REASONS = {401: "key_rejected", 403: "key_rejected", 404: "unknown_model", 429: "rate_limited"}
+_REPLY_TOKENS = 1000
 
 
 class _Message(Struct):
     content: str | None = None
     refusal: str | None = None
+    reasoning: Any = None
+    reasoning_content: Any = None
+
+
+class _Logprobs(Struct):
+    content: list[logprobs.Token] | None = None
 
 
 class _Choice(Struct):
     message: _Message
     finish_reason: str | None = None
+    logprobs: msgspec.Raw = msgspec.Raw(b"null")
+
+
+class _Usage(Struct):
+    prompt_tokens: int | None = None
+    completion_tokens: int | None = None
 
 
 class _Completion(Struct):
-    choices: list[_Choice]
+    choices: list[_Choice] = []
+    usage: _Usage | None = None
 
 
 class LanguageModel:
     concurrency = 64
 
-    def __init__(self, environment: Environment) -> None:
+    def __init__(self, environment: Environment, files: Files) -> None:
         self._model = environment.get("OPENAI_MODEL")
-        self._client = openai.OpenAI(
-            # Local servers want no key, but the client refuses to start without one.
-            api_key=environment.get("OPENAI_API_KEY") or "none",
-            base_url=environment.get("OPENAI_BASE_URL") or "https://api.openai.com/v1",
-            timeout=openai.Timeout(120, connect=5),
-            max_retries=2,
-        )
-        self._rejected: defaultdict[str, set[str]] = defaultdict(set)
+        self._server = ChatServer(environment, environment.concurrency(self.concurrency))
+        self._files = files
+        self._rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
 
     def source(self, study: Study) -> Source:
-        return Source(KIND, self._model)
+        return Source("openai", self._model)
 
-    def answer(self, study: Study, version: ModelVersion, task: TaskPayload) -> Answer:
+    def probe(self, study: Study) -> None:
+        self._server.probe()
+
+    def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
         if version.source.kind != KIND:
             raise NoAnswer("other_model")
-        answer_format = {"name": "label", "strict": True, "schema": prompt.schema(version.form)}
-        body = {
-            "model": version.source.name,
-            "messages": [
-                {"role": "system", "content": version.prompt},
-                {"role": "user", "content": prompt.user_message(version.form, task.data)},
-            ],
-            "response_format": {"type": "json_schema", "json_schema": answer_format},
-        }
-        try:
-            choice = msgspec.json.decode(self._post(body), type=_Completion).choices[0]
-        except (ValueError, IndexError):
-            raise NoAnswer("invalid_answer", paid=True) from None
-        if choice.message.refusal or choice.finish_reason == "content_filter":
+        asked = prompt.question(version.form, task.data, partial(self._files.fetch, task.id))
+        # By prompt too, since it may be one project's schema that the server cannot take.
+        rejected = self._rejected[version.source.name, version.prompt]
+        characters = len(version.prompt) + len(asked.text)
+        with meter(characters) as used:
+            content = self._post(version, asked, rejected)
+            try:
+                completion = msgspec.json.decode(content, type=_Completion)
+            except (ValueError, RecursionError):
+                completion = _Completion()
+            usage = completion.usage or _Usage()
+            used(usage.prompt_tokens or characters // 4, usage.completion_tokens or len(content) // 8)
+        if not completion.choices:
+            raise NoAnswer("invalid_answer", paid=True)
+        choice, message = completion.choices[0], completion.choices[0].message
+        if message.refusal or choice.finish_reason == "content_filter":
             raise NoAnswer("refused", paid=True)
         if choice.finish_reason == "length":
+            if message.reasoning or message.reasoning_content or "<think>" in (message.content or ""):
+                rejected.add("max_tokens")
             raise NoAnswer("cut_off", paid=True)
-        return prompt.read_reply(version.form, choice.message.content or "")
+        if _was_shortened(characters, usage.prompt_tokens or 0):
+            raise NoAnswer("task_too_long", paid=True)
+        answer = prompt.read_reply(asked, message.content or "")
+        measured = _confidence(asked, answer, choice)
+        answer.confidence = answer.confidence if measured is None else measured
+        return answer
 
-    def _post(self, body: dict[str, Any]) -> bytes:
-        rejected = self._rejected[body["model"]]
-        optional = {name: value for name, value in _OPTIONAL.items() if name not in rejected}
+    def _post(self, version: ModelVersion, asked: prompt.Question, rejected: set[str]) -> bytes:
+        schema, system = prompt.schema(asked.form), version.prompt
+        quotes = any(
+            control.categories(control.read([])) is None for control in prompt.fields(asked.form).values()
+        )
+        optional: dict[str, Any] = {
+            "temperature": 0,
+            "max_tokens": _REPLY_TOKENS + (len(asked.text) if quotes else 0),
+            "top_logprobs": 10,
+            "logprobs": True,
+            "response_format": {
+                "type": "json_schema",
+                "json_schema": {"name": "label", "strict": True, "schema": schema},
+            },
+        }
+        if "response_format" in rejected:
+            system += (
+                f"\n\nReply with one JSON object of this schema:\n{msgspec.json.encode(schema).decode()}"
+            )
+        messages = [{"role": "system", "content": system}, {"role": "user", "content": asked.content()}]
+        sent = {name: value for name, value in optional.items() if name not in rejected}
         try:
-            # The typed method spends milliseconds of CPU per call on converting what is already JSON.
-            return self._client.post("/chat/completions", body=body | optional, cast_to=bytes)
-        except openai.APIStatusError as error:
-            if error.status_code == 400 and error.param in optional:
-                rejected.add(error.param)
-                return self._post(body)
-            fallback = "server_error" if error.status_code >= 500 else "request_rejected"
-            raise NoAnswer(_STATUS_REASONS.get(error.status_code, fallback)) from None
-        except openai.APITimeoutError:
-            raise NoAnswer("timed_out") from None
-        except openai.APIConnectionError:
-            raise NoAnswer("unreachable") from None
+            return self._server.complete({"model": version.source.name, "messages": messages}, sent)
+        except Rejected as refusal:
+            rejected.update([refusal.parameter, *["top_logprobs"] * (refusal.parameter == "logprobs")])
+            return self._post(version, asked, rejected)
+
+
+def _was_shortened(characters: int, tokens: int) -> bool:
+    """Ollama cuts a prompt down to its context, a multiple of 1,024 tokens, and says so only in its log."""
+    return tokens >= 1000 and (
+        characters > 8 * tokens or (characters > 4.5 * tokens and (tokens + 8) % 1024 <= 16)
+    )
+
+
+def _confidence(asked: prompt.Question, answer: Answer, choice: _Choice) -> float | None:
+    try:
+        given = msgspec.json.decode(choice.logprobs, type=_Logprobs | None)
+    except msgspec.ValidationError:
+        return None
+    shown = asked.form.visible(answer.result)
+    schemas = {field: c.schema() for field, c in prompt.fields(asked.form).items() if c.name in shown}
+    return logprobs.confidence(given.content, schemas) if given and given.content else None

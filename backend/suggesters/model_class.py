@@ -7,14 +7,11 @@ import traceback
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
-
 from backend.environment import Environment
-from backend.label_studio.payloads import Item, TaskPayload, read_result
-from backend.label_studio.task_text import own_data
-from backend.suggesters import NoAnswer, prompt
+from backend.label_studio.payloads import TaskPayload
+from backend.suggesters import Meter, NoAnswer
+from backend.suggesters.prediction import bare_task, first_prediction, read_prediction
 from blind_policy.errors import UserError
-from blind_policy.form import Form
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
 
@@ -54,20 +51,20 @@ class ModelClass:
             ) from None
         return Source("class", f"{self._class.__name__}-{version}" if version else self._class.__name__)
 
-    def answer(self, study: Study, version: ModelVersion, task: TaskPayload) -> Answer:
+    def probe(self, study: Study) -> None:
+        try:
+            self.source(study)
+        except UserError:
+            raise NoAnswer("model_raised") from None
+
+    def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
         if version.source != self.source(study):
             raise NoAnswer("other_model")
-        given = {
-            "id": task.id,
-            "project": study.project,
-            "data": own_data(task.data),
-            "meta": task.meta or {},
-        }
         try:
-            reply = self._model(study).predict(
-                [{**given, "annotations": [], "predictions": []}], context=None
-            )
-            return read_prediction(version.form, reply)
+            with meter(0) as used:
+                reply = self._model(study).predict([bare_task(study, task)], context=None)
+                used(0, 0)
+            return read_prediction(version.form, task, first_prediction(reply))
         except NoAnswer:
             raise
         except Exception as error:
@@ -92,28 +89,3 @@ class ModelClass:
             return {"project_id": str(study.project)}
         get = self._environment.get
         return {"hostname": get("LABEL_STUDIO_URL"), "access_token": get("LABEL_STUDIO_API_KEY")}
-
-
-def read_prediction(form: Form, reply: Any) -> Answer:
-    """The first prediction in what `predict` returned for one task. Label Studio would store any label."""
-    if hasattr(reply, "model_dump"):
-        reply = reply.model_dump()["predictions"]
-    while isinstance(reply, list) and reply:
-        reply = reply[0]
-    if hasattr(reply, "model_dump"):
-        reply = reply.model_dump()
-    try:
-        result = read_result(msgspec.convert(reply["result"], list[Item]))
-    except (TypeError, KeyError, msgspec.ValidationError):
-        raise NoAnswer("invalid_answer", paid=True) from None
-    chosen = form.chosen(result)
-    for control in form.controls:
-        value = chosen.get(control.name, frozenset())
-        if len(control.words(value)) < len(value) or (len(value) > 1 and not control.multiple):
-            raise NoAnswer("invalid_answer", paid=True)
-    if not any(chosen.values()) and not all(control.multiple for control in form.controls):
-        raise NoAnswer("refused", paid=True)
-    # Models built on NumPy give their own kind of float.
-    score = reply.get("score")
-    confidence = prompt.probability(float(score)) if hasattr(score, "__float__") else None
-    return Answer(form.result(chosen), prompt.short(reply.get("rationale")), confidence)

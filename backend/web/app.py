@@ -7,24 +7,27 @@ from collections.abc import Mapping
 from functools import partial
 from typing import Any
 
-from flask import Flask, Response
-from redis import RedisError
+from flask import Flask, request, url_for
 from werkzeug.exceptions import HTTPException
+from werkzeug.wrappers import Response
 
 from backend.environment import Environment
+from backend.formats.html import content_policy
 from backend.local.redis_server import redis_url
 from backend.logs import start_logging
 from backend.services import Services
+from backend.store import UNAVAILABLE
 from backend.store.studies import NoStudy
 from backend.study.worker import Worker
 from backend.suggesters.model_class import ModelClass
-from backend.web import admin, ml, webhook
+from backend.web import api, dashboard, metrics, ml, webhook
 from backend.web.context import reply
 from blind_policy.errors import UserError
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 256 * 1024 * 1024
+MAX_ADMIN_REQUEST_BYTES = 2 * 1024 * 1024
 
 
 def create_app(
@@ -53,24 +56,44 @@ def create_app(
         log.warning("LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY are not both set, so no project can connect.")
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
+    app.config["MAX_FORM_MEMORY_SIZE"] = MAX_ADMIN_REQUEST_BYTES
     app.extensions["services"] = services
-    for module in (ml, webhook, admin):
+    for module in (api, dashboard, metrics):
+        app.before_request_funcs.setdefault(module.routes.name, []).append(_limit_size)
+        app.after_request_funcs.setdefault(module.routes.name, []).append(_harden)
+    for module in (ml, webhook, api, dashboard, metrics):
         app.register_blueprint(module.routes)
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(NoStudy, lambda error: _error(409, str(error)))
     app.register_error_handler(UserError, lambda error: _error(400, str(error)))
-    app.register_error_handler(RedisError, lambda _: _error(503, ml.REDIS_DOWN))
+    for family in UNAVAILABLE:
+        app.register_error_handler(family, lambda _: _error(503, ml.REDIS_DOWN))
     return app
 
 
+def _limit_size() -> None:
+    request.max_content_length = MAX_ADMIN_REQUEST_BYTES
+
+
+def _harden(response: Response) -> Response:
+    response.headers["Content-Security-Policy"] = f"{content_policy()}; frame-ancestors 'none'"
+    response.headers.update(
+        {"X-Content-Type-Options": "nosniff", "Cache-Control": "no-store", "Referrer-Policy": "same-origin"}
+    )
+    return response
+
+
 def _error(status: int, message: str) -> Response:
+    if request.blueprint == "dashboard":
+        back = request.path if request.method == "POST" else url_for("dashboard.projects")
+        return dashboard.show("message.html", status, title="That did not work", lines=[message], back=back)
     # Label Studio shows people the status line and drops the body, so the cause goes in both.
     reason = "".join(c if " " <= c <= "~" else "?" for c in message[:400])
     return reply({"error": message}, f"{status} {reason}")
 
 
 def _http_error(error: HTTPException) -> Response:
-    too_large = f"The request is larger than {MAX_REQUEST_BYTES >> 20} MB."
+    too_large = f"The request is larger than {(request.max_content_length or 0) >> 20} MB."
     response = _error(error.code or 500, too_large if error.code == 413 else error.description or error.name)
     response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
     return response

@@ -3,9 +3,7 @@
 import hmac
 
 import msgspec
-from flask import Response, current_app, request
-from werkzeug.datastructures import WWWAuthenticate
-from werkzeug.exceptions import Unauthorized
+from flask import Response, current_app
 
 from backend.services import Services
 
@@ -19,13 +17,9 @@ def same(given: str | None, expected: str) -> bool:
     return hmac.compare_digest((given or "").encode(errors="replace"), expected.encode())
 
 
-def require_login(login: tuple[str, str], hint: str) -> None:
-    given = request.authorization
-    if not (
-        given and given.type == "basic" and same(given.username, login[0]) & same(given.password, login[1])
-    ):
-        raise Unauthorized(hint, www_authenticate=WWWAuthenticate("basic", {"realm": "blind-policy"}))
-
-
 def reply(body: object, status: int | str = 200) -> Response:
     return Response(msgspec.json.encode(body), status, mimetype="application/json")
+
+
+def uid_of(project: int) -> str:
+    return services().store.studies.uid_of(project)

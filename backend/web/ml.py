@@ -4,13 +4,15 @@ import logging
 
 from flask import Blueprint, Response, request
 from msgspec.structs import replace
-from redis import RedisError
+from werkzeug.datastructures import WWWAuthenticate
+from werkzeug.exceptions import Unauthorized
 
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
-from backend.study.changes import change_study
+from backend.store import UNAVAILABLE
+from backend.study.changes import answerable, change_study, source_of
 from backend.study.suggestions import suggest
-from backend.web.context import reply, require_login, services
+from backend.web.context import reply, same, services
 from blind_policy.errors import UserError
 from blind_policy.settings import read_extra_params
 
@@ -21,9 +23,10 @@ REDIS_DOWN = "Redis is unreachable, so every suggestion is withheld."
 
 
 def require_ml_login() -> None:
-    require_login(
-        services().ml_login(), "Wrong ML backend credentials. Run `blind-policy connect` to set them."
-    )
+    given, (user, password) = request.authorization, services().ml_login()
+    if not (given and given.type == "basic" and same(given.username, user) & same(given.password, password)):
+        hint = "Wrong ML backend credentials. Run `blind-policy connect` to set them."
+        raise Unauthorized(hint, www_authenticate=WWWAuthenticate("basic", {"realm": "blind-policy"}))
 
 
 @routes.get("/health")
@@ -42,10 +45,12 @@ def setup() -> Response:
     if not services().knows_label_studio:
         raise UserError("Start the backend with LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY set.")
     source = services().suggester.source(replace(study, label_config=body.schema))
-    if not (source.name or study.settings.model):
+    proposed = replace(study, label_config=body.schema, default_source=source)
+    if source_of(proposed) is None:
         raise UserError(
             "No model is named. Start the backend with OPENAI_MODEL set, or give the setting model=NAME."
         )
+    answerable(proposed)
     study = change_study(
         services().store, study.uid, settings, label_config=body.schema, default_source=source
     )
@@ -56,13 +61,13 @@ def setup() -> Response:
 def predict() -> Response:
     try:
         require_ml_login()
-    except RedisError:
+    except UNAVAILABLE:
         # A generated password cannot be checked now, and a reply that withholds everything needs none.
         return _withhold(_request(), REDIS_DOWN)
     body = _request()
     try:
         return reply({"results": suggest(services(), body)})
-    except RedisError:
+    except UNAVAILABLE:
         return _withhold(body, REDIS_DOWN)
     except UserError as error:
         return _withhold(body, str(error))

@@ -7,7 +7,9 @@ from backend.clock import now
 from backend.label_studio.installation import SECRET_HEADER
 from backend.label_studio.payloads import Webhook, decode, read_webhook
 from backend.store.events import Event
+from backend.store.records import Link
 from backend.study.changes import current_form
+from backend.study.forwarding import forward_event
 from backend.study.reveal import await_reveal
 from backend.web.context import reply, same, services
 from backend.web.ml import require_ml_login
@@ -27,7 +29,7 @@ def webhook() -> Response:
         return reply({"stored": False})
     # The header names the study, so that a stranger's body is never parsed.
     uid, _, secret = request.headers.get(SECRET_HEADER, "").partition(":")
-    link = store.studies.link(uid)
+    link = store.records.find(uid, Link)
     if link is None or not same(secret, link.secret):
         raise Unauthorized("Wrong webhook secret. Run `blind-policy connect` to set it.")
     hook = decode(request.get_data(), Webhook, "The webhook")
@@ -40,6 +42,8 @@ def webhook() -> Response:
         # `connect` is still pinning, and checks for what happened meanwhile when it has finished.
         return reply({"stored": False})
     store.events.add(Event(uid, hook.action, sightings))
+    if study.settings.source_url and hook.action.startswith("ANNOTATION") and sightings:
+        forward_event(services(), uid, sightings, request.get_data())
     if study.settings.display == "after_label" and hook.action in (
         "ANNOTATION_CREATED",
         "ANNOTATION_UPDATED",

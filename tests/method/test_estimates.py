@@ -1,6 +1,8 @@
 import random
+from collections import Counter
 
 import pytest
+from msgspec.structs import astuple
 from statsmodels.stats.proportion import confint_proportions_2indep, proportion_confint
 
 from blind_policy.estimates import clustered_share, difference, wilson
@@ -8,7 +10,7 @@ from tests.method.world import World
 
 
 def share(hits, n):
-    return clustered_share((task, task < hits) for task in range(n))
+    return clustered_share({(1, 1): hits, (1, 0): n - hits})
 
 
 def fill(world, blind, hits, n, chance=0.2):
@@ -20,9 +22,9 @@ def fill(world, blind, hits, n, chance=0.2):
 
 @pytest.mark.parametrize(("hits", "n"), [(30, 40), (0, 5), (5, 5), (1, 1), (144, 160)])
 def test_intervals_match_statsmodels(hits, n):
-    assert wilson(share(hits, n))[1:] == pytest.approx(proportion_confint(hits, n, method="wilson"))
+    assert astuple(wilson(share(hits, n)))[1:] == pytest.approx(proportion_confint(hits, n, method="wilson"))
     expected = confint_proportions_2indep(hits, n, 12, 20, method="newcomb")
-    assert difference([(share(hits, n), share(12, 20))])[1:] == pytest.approx(expected)
+    assert astuple(difference([(share(hits, n), share(12, 20))]))[1:] == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("labels_per_task", [1, 3, 5])
@@ -31,12 +33,11 @@ def test_gap_interval_covers_the_truth_however_many_labels_a_task_has(labels_per
 
     def arm(mean, tasks):
         ease = [rng.betavariate(mean, 1 - mean) for _ in range(tasks)]
-        return clustered_share(
-            (t, rng.random() < p) for t, p in enumerate(ease) for _ in range(labels_per_task)
-        )
+        hits = (sum(rng.random() < p for _ in range(labels_per_task)) for p in ease)
+        return clustered_share(Counter((labels_per_task, count) for count in hits))
 
     intervals = [difference([(arm(0.85, 120), arm(0.75, 40))]) for _ in range(1000)]
-    assert 0.93 <= sum(low <= 0.1 <= high for _, low, high in intervals) / 1000 <= 0.98
+    assert 0.93 <= sum(gap.low <= 0.1 <= gap.high for gap in intervals) / 1000 <= 0.98
 
 
 def test_gap_needs_five_comparisons_a_side():

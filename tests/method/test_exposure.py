@@ -95,7 +95,7 @@ def test_sightings_give_one_record_in_any_order_and_any_number_of_times(seed):
     def record(order):
         task = Task(1, 1, 1)
         for seen in order:
-            merge(task, msgpack.decode(msgpack.encode(seen), type=Sighting))
+            merge(World().study, task, msgpack.decode(msgpack.encode(seen), type=Sighting))
         return task
 
     assert record(random.Random(seed).sample(sightings * 2, 10)) == record(sightings)

@@ -2,7 +2,7 @@ import pytest
 
 from backend.label_studio.label_config import read_config
 from backend.label_studio.note import with_tag, without_tag
-from backend.label_studio.task_text import inputs
+from blind_policy.controls.base import Rule
 from blind_policy.errors import UserError
 from tests.method.world import result
 from tests.support import CONFIG
@@ -26,25 +26,25 @@ WHEN_A = 'visibleWhen="choice-selected" whenTagName="label" whenChoiceValue="A"'
 def test_hidden_child_is_ignored(child):
     form = read_config(config(control("label", "A", "B") + child)).form
     left_set = result("A1", control="child")
-    assert form.agree(result("B") + left_set, result("B"))
-    assert not form.agree(result("A") + left_set, result("A"))
+    assert form.agree(result("B") + left_set, result("B"), Rule())
+    assert not form.agree(result("A") + left_set, result("A"), Rule())
 
 
 def test_multiple_choices_agree_in_any_order_and_only_in_full():
     form = read_config(config(control("label", "A", "B", attributes='choice="multiple"'))).form
-    assert form.agree(result("A", "B"), result("B", "A"))
-    assert not form.agree(result("A", "B"), result("A"))
+    assert form.agree(result("A", "B"), result("B", "A"), Rule())
+    assert not form.agree(result("A", "B"), result("A"), Rule())
 
 
 def test_preselected_choice_is_reported():
-    (warning,) = read_config(CONFIG.replace('"Neutral"', '"Neutral" selected="true"')).warnings
+    (warning,) = read_config(CONFIG.replace('"Neutral"', '"Neutral" selected="true"')).preselected
     assert "'Neutral' is preselected, which anchors blind tasks too" in warning
 
 
 def test_control_that_we_cannot_predict_is_named_and_not_compared():
-    form, (warning,) = read_config(config(control("label", "A") + '<Brush name="mask" toName="text"/>'))
+    form, (warning,), _ = read_config(config(control("label", "A") + '<Brush name="mask" toName="text"/>'))
     assert warning.startswith("Brush 'mask' is left alone")
-    assert form.agree(result("A") + result("x", control="mask"), result("A"))
+    assert form.agree(result("A") + result("x", control="mask"), result("A"), Rule())
 
 
 @pytest.mark.parametrize(
@@ -77,5 +77,5 @@ def test_notes_tag_goes_in_once_comes_out_whole_and_is_no_part_of_the_form(xml):
 
 def test_text_is_filled_in_as_label_studio_does():
     form = read_config(CONFIG.replace("$text", "Q: $a.b[1] / $missing / $n")).form
-    assert inputs(form, {"a": {"b": ["x", "$n"]}, "n": 7}) == [("text", "Q: $n /  / 7")]
-    assert inputs(read_config(CONFIG).form, {"$undefined$": "plain"}) == [("text", "plain")]
+    assert form.inputs[0].raw({"a": {"b": ["x", "$n"]}, "n": 7}) == "Q: $n /  / 7"
+    assert read_config(CONFIG).form.inputs[0].raw({"$undefined$": "plain"}) == "plain"

@@ -12,6 +12,7 @@ from blind_policy.ledger import Answer, Label, Prediction, Revision, Sighting, T
 from blind_policy.report import build_report
 from blind_policy.settings import Settings
 from blind_policy.study import ModelVersion, Source, Study
+from blind_policy.tally import Cells, Tally, count_task
 from tests.support import CONFIG
 
 
@@ -42,10 +43,10 @@ class World:
         return task
 
     def see(self, task, **fields):
-        merge(task, Sighting(task.id, task.created_at, self.tick(), **fields))
+        merge(self.study, task, Sighting(task.id, task.created_at, self.tick(), **fields))
 
     def open(self, task, arrives=True):
-        answer = expose_suggestion(self.study, task, self.tick())
+        answer = expose_suggestion(self.study, task)
         if answer and arrives:
             self.predict(task, self.study.version)
         return answer
@@ -66,7 +67,7 @@ class World:
         self.see(task, labels=[replace(label, first=None, update=Revision(self.tick(), result(*choices)))])
 
     def reveal(self, task):
-        version = expose_note(self.study, task, self.tick())
+        version = expose_note(self.study, task)
         task.has_note |= version is not None
         return version
 
@@ -74,4 +75,10 @@ class World:
         return [outcome.reason or outcome.kind for outcome in classify(self.study, task)]
 
     def report(self):
-        return build_report(self.study, self.tasks)
+        return build_report(self.study, self.cells())
+
+    def cells(self):
+        tally = Tally()
+        for task in self.tasks:
+            tally.update(count_task(self.study, task))
+        return Cells(tally.items())

@@ -9,7 +9,7 @@ import msgspec
 from backend.clock import iso, now
 from backend.label_studio.installation import SECRET_HEADER
 from backend.label_studio.payloads import TaskPayload, read_task
-from backend.store.studies import Link
+from backend.store.records import Link
 from backend.study.changes import change_study
 from backend.study.intake import observe
 from blind_policy.assignment import draw, opening_cut
@@ -55,7 +55,7 @@ class WireStudy:
         self.secret = {SECRET_HEADER: f"{self.uid}:secret"}
 
         self.store.studies.create(Study(self.uid, salt or secrets.token_hex(16), "Wire", config, "", 1))
-        self.store.studies.save_link(self.uid, Link("secret"))
+        self.store.records.save(self.uid, Link("secret"))
         study = change_study(self.store, self.uid, settings, default_source=Source("openai", "stand-in"))
         seen = [read_task(msgspec.convert(task, TaskPayload), None, now()) for task in self.tasks]
         observe(self.store, self.uid, seen, opening_cut([draw(study, s.key) for s in seen], study.settings))

@@ -1,0 +1,68 @@
+"""`export`, `backup`, `restore` and `delete`."""
+
+import gzip
+import sys
+from argparse import Namespace
+from typing import IO, cast
+
+from backend.cli.context import ProgressLine, open_services, writing
+from backend.store.backup import restore_backup, write_backup
+from blind_policy.errors import UserError
+
+
+def export(arguments: Namespace) -> None:
+    from backend.datasets.exporting import write_export
+
+    endings = [ending.lower() for ending in arguments.output.suffixes]
+    as_csv = arguments.format == "csv" if arguments.format else ".csv" in endings[-2:]
+    with open_services() as services, writing(arguments.output) as file:
+        uid = services.store.studies.uid_of(arguments.project)
+        output = cast(IO[bytes], gzip.GzipFile("", "wb", 3, file)) if endings[-1:] == [".gz"] else file
+        count = write_export(services, uid, output, as_csv, ProgressLine())
+        if output is not file:
+            output.close()
+    _say(arguments, f"Exported {count:,} tasks to {arguments.output}.")
+
+
+def backup(arguments: Namespace) -> None:
+    with open_services() as services, writing(arguments.output) as file:
+        count = write_backup(services.store, services.store.studies.uid_of(arguments.project), file)
+    _say(
+        arguments,
+        (
+            f"Saved {count:,} tasks to {arguments.output}. It holds withheld answers, so keep it from "
+            "annotators."
+        ),
+    )
+
+
+def _say(arguments: Namespace, text: str) -> None:
+    print(text, file=sys.stderr if str(arguments.output) == "-" else sys.stdout)
+
+
+def restore(arguments: Namespace) -> None:
+    with open_services() as services:
+        try:
+            study = restore_backup(services.store, arguments.file)
+        except OSError as error:
+            raise UserError(f"Cannot read {arguments.file}: {error.strerror}.") from None
+        services.store.jobs.schedule("reconcile", study.uid)
+    print(
+        f"Restored the study of project {study.project}. Labels given since the backup are excluded.\n"
+        f"Run `blind-policy doctor {study.project} --fix` to give Label Studio this Redis's credentials."
+    )
+
+
+def delete(arguments: Namespace) -> None:
+    with open_services() as services:
+        uid = services.store.studies.uid_of(arguments.project)
+        if not arguments.yes:
+            raise UserError(
+                f"This would destroy the blind set, answers and first labels of project {arguments.project}; "
+                "take a backup, then add --yes."
+            )
+        services.store.studies.discard(uid)
+    print(
+        f"Deleted the study of project {arguments.project}. `blind-policy disconnect "
+        f"{arguments.project}` cleans Label Studio."
+    )

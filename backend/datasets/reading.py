@@ -1,0 +1,76 @@
+"""Opens a file, tells which kind it is, and gives its report."""
+
+import gc
+import gzip
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+import msgspec
+
+from backend.datasets.plain_export import report_plain_export
+from backend.datasets.provenance import KEY, report_with_provenance
+from backend.datasets.table import report_table
+from backend.json_array import read_array
+from blind_policy.errors import UserError
+from blind_policy.report import Report
+
+_EXPORT_JSON = "export the project as JSON instead"
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[IO[bytes]]:
+    """Turns whatever goes wrong while the file is read into one sentence."""
+    # Collecting takes half the time of decoding, and decoded JSON has no cycles to collect.
+    gc.disable()
+    try:
+        with path.open("rb") as file:
+            yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
+    except msgspec.ValidationError as error:
+        field = str(error).partition(" - at ")[0]
+        raise UserError(f"{path} is not a Label Studio JSON export ({field}); {_EXPORT_JSON}.") from None
+    except (msgspec.DecodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+        cut_off = isinstance(error, EOFError) or "truncated" in str(error)
+        fault = "truncated" if cut_off else f"damaged ({str(error).partition(' (byte')[0]})"
+        raise UserError(f"{path} is {fault}; export or download it again.") from None
+    except UnicodeError:
+        raise UserError(
+            f'{path} is not UTF-8 text; save it as UTF-8, which a spreadsheet calls "CSV UTF-8".'
+        ) from None
+    except RecursionError:
+        raise UserError(f"{path} is nested too deeply to be an export.") from None
+    except OSError as error:
+        raise UserError(f"Cannot read {path}: {error.strerror or error}.") from None
+    finally:
+        gc.enable()
+
+
+def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) -> Report:
+    """`plain` takes over a Label Studio export, where there is a store to join it to."""
+    with opened(path) as file:
+        start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
+        file.seek(0)
+        if not start:
+            raise UserError(f"{path} is empty.")
+        if start.startswith(b"PK\x03\x04"):
+            raise UserError(f"{path} is a workbook or a zip archive; save it as CSV, or unpack it.")
+        if start.startswith(b"{"):
+            raise UserError(f"{path} is not a list of tasks; {_EXPORT_JSON}.")
+        if start[:1] != b"[" or start[1:].lstrip()[:1].isalpha():
+            if plain:
+                raise UserError(f"--project needs a Label Studio JSON export, and {path} is not one.")
+            report = report_table(file)
+        else:
+            first = next(read_array(file, dict[str, Any]), [])[:1]
+            file.seek(0)
+            if first and KEY in first[0] and not plain:
+                return report_with_provenance(file)
+            if first and not {"data", "annotations"} & first[0].keys():
+                raise UserError(
+                    f"{path} is in JSON_MIN format, which drops every trace of a suggestion; {_EXPORT_JSON}."
+                )
+            report = (plain or report_plain_export)(file)
+    report.title = report.title or path.name
+    return report

@@ -1,0 +1,58 @@
+"""The certificate's wording."""
+
+from backend.formats.document import Document, Section, table
+from blind_policy.proof import Certificate
+
+_STATES = {
+    "stale": "The model, prompt, label config or bar has changed since, so this certificate is void.",
+    "abandoned": "The round was given up for a later one.",
+    "revoked": "The audit found that agreement has fallen, and revoked this certificate.",
+    "undone": "The handoff was undone.",
+}
+
+
+def certificate_document(certificate: Certificate) -> Document:
+    counts, cut = certificate.counts, certificate.confidence_cut
+    population = "the tasks that were unlabelled and never exposed when the round opened"
+    population += "" if cut is None else f", and on which the model's confidence is at least {cut:.6g}"
+    test = table(
+        ["Count", "Value"],
+        ["Population", f"{counts.population:,}"],
+        ["Covered, with the audit's tasks", f"{counts.covered:,}"],
+        ["Drawn tasks used", f"{counts.n:,}"],
+        ["Of those, not a blind agreement", f"{counts.misses:,}"],
+        ["Disagreements known in the population", f"{counts.seen:,}"],
+        ["E-value", f"{counts.e_value:,.1f}, where {1 / certificate.alpha:,.1f} is needed"],
+        ["Lower bound on agreement", f"{counts.low:.1%}"],
+    )
+    earlier = table(
+        ["Round", "Model version", "Threshold", "Error rate spent", "Ended as"],
+        *(
+            [str(r.round), r.model_version, f"{r.threshold:.1%}", f"{r.alpha:.3g}", r.state]
+            for r in certificate.earlier_rounds
+        ),
+    )
+    draw = (
+        f"The population was ordered by a hash keyed with the salt {certificate.draw.salt}, which was "
+        "drawn after the "
+        f"population was fixed. Each task had a chance of {certificate.draw.inclusion_probability:.4g} "
+        "of being among those used."
+    )
+    warnings = [_STATES[certificate.state]] if certificate.state in _STATES else []
+    warnings += [] if certificate.holds else ["The labels at hand do not support the claim."]
+    sections = [
+        Section("Population", [f"It holds {population}."]),
+        Section("Draw", [draw]),
+        Section(
+            "Test", [test, *(f"Agreement on {name} means {rule}." for name, rule in certificate.rule.items())]
+        ),
+        Section("Earlier rounds", [earlier if earlier.rows else "There were none."]),
+        Section(
+            "Check it",
+            ["`blind-policy certificate FILE` works all this out again from the exported dataset."],
+        ),
+    ]
+    title = f"Certificate of project {certificate.project}, round {certificate.round}"
+    return Document(
+        title, f"model version {certificate.model_version}", certificate.claim, warnings, [], sections
+    )

@@ -1,0 +1,51 @@
+"""What is said, apart from how it is laid out. Every string in here is plain text."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+
+class Bar(NamedTuple):
+    """An estimate with its interval, each as a fraction of the axis. Only HTML draws it."""
+
+    value: float
+    low: float
+    high: float
+    series: str
+    zero: float | None = None
+
+
+class Cell(NamedTuple):
+    text: str
+    bar: Bar | None = None
+
+
+class Table(NamedTuple):
+    header: list[str]
+    rows: list[list[Cell]]
+
+
+class Figure(NamedTuple):
+    """One headline number."""
+
+    name: str
+    value: str
+    detail: str
+    bar: Bar | None = None
+
+
+class Section(NamedTuple):
+    title: str
+    blocks: list[str | Table]
+
+
+class Document(NamedTuple):
+    title: str
+    subtitle: str
+    lead: str
+    warnings: list[str]
+    figures: list[Figure]
+    sections: list[Section]
+
+
+def table(header: list[str], *rows: Sequence[str | Cell]) -> Table:
+    return Table(header, [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows])

@@ -1,0 +1,31 @@
+"""A document as Markdown. For the report, that is a dataset card."""
+
+import re
+
+from backend.formats.document import Document, Table, table
+
+
+def literal(text: str) -> str:
+    """Markdown passes raw HTML through. Mid-line, only these characters can start markup."""
+    return re.sub(r"([\\`*\[\]<>&~|]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
+
+
+def render(document: Document) -> str:
+    parts = [f"# {literal(document.title)}", literal(document.subtitle), f"**{literal(document.lead)}**"]
+    parts += [f"> Warning: {literal(warning)}" for warning in document.warnings]
+    if document.figures:
+        parts.append(
+            _table(
+                table(["Figure", "Value", "Detail"], *([f.name, f.value, f.detail] for f in document.figures))
+            )
+        )
+    for section in document.sections:
+        parts.append(f"## {section.title}")
+        parts += [_table(block) if isinstance(block, Table) else literal(block) for block in section.blocks]
+    return "\n\n".join(parts) + "\n"
+
+
+def _table(block: Table) -> str:
+    rows = [[*map(literal, block.header)], ["---"] * len(block.header)]
+    rows += [[literal(cell.text) for cell in row] for row in block.rows]
+    return "\n".join(f"| {' | '.join(row)} |" for row in rows)

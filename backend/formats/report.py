@@ -1,0 +1,349 @@
+"""The report's wording, which the terminal, the dataset card, the HTML page and the dashboard share."""
+
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from backend.formats.document import Bar, Cell, Document, Figure, Section, Table, table
+from backend.suggesters import REASONS as FAILURES
+from blind_policy.classification import REASONS
+from blind_policy.estimates import Interval
+from blind_policy.report import Report
+from blind_policy.report.agreement import Arm, Gap, Part
+from blind_policy.report.model import Figures
+
+Blocks = list[str | Table]
+
+_ROWS = 30
+_NONE = "-"
+_ESTIMATES = {
+    "adjusted_gap": "Gap within annotator",
+    "assigned_gap": "Gap by assigned arm",
+    "turned": "Would-be disagreements turned",
+    "kappa": "Chance-corrected agreement",
+    "relabels": "Relabels after a reveal",
+    "learning": "Learning from reveals",
+    "ceiling": "The human ceiling",
+    "alt_test": "The alt-test",
+    "pace": "Time per label",
+    "shares": "Label shares",
+    "calibration": "Calibration",
+}
+
+
+def report_document(report: Report, anonymous: bool = False) -> Document:
+    """An `anonymous` one numbers its annotators, since a dataset card is for publishing."""
+    people = [
+        replace(a, name=f"Annotator {n}") if anonymous else a for n, a in enumerate(report.by_annotator, 1)
+    ]
+    sections = {
+        "Handoff": _handoff(report),
+        "Further estimates": _estimates(report),
+        "Is the study sound?": _soundness(report),
+        "By annotator": _annotators(replace(report, by_annotator=people)),
+        "By control": _parts("Control", report.by_control),
+        "By the model's label": _parts(
+            "Model's label", sorted(report.by_model_label, key=lambda p: -p.blind.n - p.shown.n)
+        ),
+        "Over time": [*_parts("Day (UTC)", report.by_day[::-1]), *_learning(report)],
+        "The human ceiling": _ceiling(report),
+        "What anchoring did to the dataset": _shares(report),
+        "The model's confidence": _calibration(report),
+        "Other model versions": _versions(report),
+        "Model calls": _usage(report),
+        "Not estimated": _missing(report),
+        "Method": _method(report),
+    }
+    title = report.title if report.project is None else f"Project {report.project}: {report.title}"
+    facts = [
+        f"{report.display} mode",
+        f"{report.blind_tasks or 0:,} of {report.tasks:,} tasks pinned as blind",
+    ]
+    facts = facts if report.display else [f"{report.tasks:,} tasks"]
+    subtitle = "; ".join([*facts, f"model version {report.model_version or '(none)'}"])
+    present = [Section(name, blocks) for name, blocks in sections.items() if blocks]
+    return Document(title, subtitle, report.verdict, report.warnings, headline(report), present)
+
+
+def headline(figures: Figures) -> list[Figure]:
+    def arm(name: str, arm: Arm) -> Figure:
+        detail = (
+            f"{arm.low:.1%} to {arm.high:.1%}; {arm.agree:,} of {arm.n:,} labels"
+            if arm.n
+            else figures.missing[name]
+        )
+        return Figure(f"{name.capitalize()} agreement", _percent(arm.agreement), detail, _arm(arm, name).bar)
+
+    gap, accept = figures.gap, figures.shown.accept_rate
+    detail = figures.missing.get("gap", "")
+    if gap:
+        detail = f"{gap.low * 100:+.1f} to {gap.high * 100:+.1f}" + (
+            "" if gap.randomised else "; not randomised"
+        )
+    return [
+        arm("blind", figures.blind),
+        arm("shown", figures.shown),
+        Figure("Anchoring gap", f"{gap.value * 100:+.1f} points" if gap else _NONE, detail, _gap(gap).bar),
+        Figure(
+            "Accept rate",
+            _percent(accept),
+            "no suggestion is known to have been offered"
+            if accept is None
+            else "of suggestions were submitted untouched",
+        ),
+    ]
+
+
+def _percent(value: float | None) -> str:
+    return _NONE if value is None else f"{value:.1%}"
+
+
+def _number(value: float | None, places: int = 2) -> str:
+    return _NONE if value is None else f"{value:,.{places}f}"
+
+
+def _share(interval: Interval | None, series: str = "blind") -> Cell:
+    if interval is None:
+        return Cell(_NONE)
+    text = f"{interval.value:.0%} ({interval.low * 100:.0f} to {interval.high * 100:.0f})"
+    return Cell(text, Bar(interval.value, interval.low, interval.high, series))
+
+
+def _arm(arm: Arm, series: str) -> Cell:
+    if arm.agreement is None or arm.low is None or arm.high is None:
+        return Cell(_NONE)
+    text, bar = _share(Interval(arm.agreement, arm.low, arm.high), series)
+    return Cell(f"{text}, n={arm.n:,}", bar)
+
+
+def _gap(gap: Gap | None) -> Cell:
+    """Drawn on an axis from -25 to +75 points."""
+    if gap is None:
+        return Cell(_NONE)
+    value, low, high = (min(1.0, max(0.0, point + 0.25)) for point in (gap.value, gap.low, gap.high))
+    text = f"{round(gap.value * 100):+} ({round(gap.low * 100):+} to {round(gap.high * 100):+})"
+    return Cell(text, Bar(value, low, high, "gap", zero=0.25))
+
+
+def _part(part: Part) -> list[str | Cell]:
+    return [part.name, _arm(part.blind, "blind"), _arm(part.shown, "shown"), _gap(part.gap)]
+
+
+def _limited(header: list[str], rows: Sequence[list[str | Cell]], most: int = _ROWS) -> Blocks:
+    more = [f"{len(rows) - most:,} more rows are in the JSON and the CSV."] if len(rows) > most else []
+    return [table(header, *rows[:most]), *more] if rows else []
+
+
+def _parts(name: str, parts: Sequence[Part]) -> Blocks:
+    return _limited(
+        [name, "Blind", "Shown", "Gap, points"],
+        [_part(part) for part in parts if part.blind.n or part.shown.n],
+    )
+
+
+def _estimates(report: Report) -> Blocks:
+    relabels, pace = report.relabels, report.pace
+    rows: dict[str, str | Cell | None] = {
+        "Gap within annotator, points": _gap(report.adjusted_gap) if report.adjusted_gap else None,
+        "Gap by assigned arm, points": _gap(report.assigned_gap) if report.assigned_gap else None,
+        "Would-be disagreements turned, net": None if report.turned is None else f"{report.turned:.0%}",
+    }
+    if report.blind.kappa is not None or report.shown.kappa is not None:
+        rows["Cohen's kappa"] = f"{_number(report.blind.kappa)} blind, {_number(report.shown.kappa)} shown"
+    if relabels.revealed:
+        rows["Relabels after a reveal"] = (
+            f"{relabels.n:,} of {relabels.revealed:,} revealed disagreements changed, "
+            f"{relabels.switched:,} to the "
+            f"model's label ({relabels.switch_rate:.0%} switched)"
+        )
+    if pace:
+        rows["Typical seconds per label"] = (
+            f"{_number(pace.blind_seconds, 1)} blind, {_number(pace.shown_seconds, 1)} shown"
+        )
+    if pace and pace.ratio:
+        rows["Time that a suggestion saves"] = (
+            f"{_number(pace.saved_seconds, 1)} s, or {1 - pace.ratio.value:.0%} "
+            f"({1 - pace.ratio.high:.0%} to {1 - pace.ratio.low:.0%})"
+        )
+    if report.drawn.n:
+        rows["Drawn for a round or an audit"] = _arm(report.drawn, "blind")
+    if report.verify.n:
+        rows["Verified after the handoff"] = (
+            f"{_arm(report.verify, 'shown').text}; accept rate {_percent(report.verify.accept_rate)}"
+        )
+    return _limited(["Estimate", "Value"], [[name, value] for name, value in rows.items() if value])
+
+
+def _soundness(report: Report) -> Blocks:
+    sound = report.soundness
+    rows: list[list[str | Cell]] = []
+    if sound.planned_blind_share is not None:
+        rows.append(
+            [
+                "Blind share of labelled tasks",
+                f"{sound.observed_blind_share:.1%}, planned {sound.planned_blind_share:.1%}",
+            ]
+        )
+    for arm, skips in (("blind", sound.blind_skips), ("shown", sound.shown_skips)):
+        if skips.rate is not None:
+            rows.append([f"Skips, {arm}", f"{skips.n:,} ({skips.rate:.1%})"])
+    if sound.more_labels is not None:
+        rows.append(
+            [
+                "More labels to show a 10-point gap",
+                f"about {sound.more_labels:,}" if sound.more_labels else "none",
+            ]
+        )
+    excluded: list[list[str | Cell]] = [
+        [reason, f"{count:,}", REASONS[reason]] for reason, count in report.excluded.items()
+    ]
+    return [
+        *_limited(["Check", "Result"], rows),
+        *(_limited(["Excluded", "Labels", "Meaning"], excluded) or ["No label is excluded."]),
+    ]
+
+
+def _annotators(report: Report) -> Blocks:
+    rows: list[list[str | Cell]] = [
+        [
+            *_part(person),
+            _percent(person.shown.accept_rate),
+            f"{_number(person.blind_seconds, 1)} / {_number(person.accept_seconds, 1)}",
+            person.habit.replace("_", "-"),
+        ]
+        for person in sorted(
+            report.by_annotator, key=lambda a: a.habit not in ("rubber_stamping", "anchored")
+        )
+    ]
+    return _limited(
+        ["Annotator", "Blind", "Shown", "Gap, points", "Accepts", "Seconds, blind / accept", "Habit"],
+        rows,
+        50,
+    )
+
+
+def _learning(report: Report) -> Blocks:
+    if report.learning is None:
+        return []
+    rows: list[list[str | Cell]] = [
+        [seen, _arm(arm, "blind")] for seen, arm in report.learning.by_reveals.items()
+    ]
+    change = (
+        "After five reveals, a person's blind agreement changes by "
+        f"{_gap(report.learning.change).text} points."
+    )
+    return [table(["Reveals seen", "Blind"], *rows), *([change] if report.learning.change else [])]
+
+
+def _ceiling(report: Report) -> Blocks:
+    if (ceiling := report.ceiling) is None:
+        return []
+    rows: list[list[str | Cell]] = [
+        ["People with each other", _share(ceiling.human_human)],
+        ["People with the model", _share(ceiling.model_human)],
+        ["Krippendorff's alpha, people only", _number(ceiling.alpha)],
+    ]
+    if test := ceiling.alt_test:
+        result = (
+            f"{'passed' if test.passed else 'failed'}: the model beats {test.winning_rate:.0%} of "
+            f"{test.annotators} annotators"
+        )
+        rows.append([f"Alt-test, margin {test.margin}", result])
+    return [table([f"On {ceiling.tasks:,} tasks with several blind labels", "Agreement"], *rows)]
+
+
+def _shares(report: Report) -> Blocks:
+    several = len({share.control for share in report.shares}) > 1
+    rows: list[list[str | Cell]] = [
+        [
+            f"{s.control}: {s.label}" if several else s.label,
+            *map(_percent, (s.blind, s.shown, s.model)),
+            _share(s.corrected),
+        ]
+        for s in sorted(report.shares, key=lambda share: -max(share.blind or 0, share.model or 0))
+    ]
+    return _limited(["Label", "Blind labels", "Shown labels", "Model", "Corrected (PPI++)"], rows)
+
+
+def _calibration(report: Report) -> Blocks:
+    if report.calibration is None:
+        return []
+    rows: list[list[str | Cell]] = [
+        [f"{band.at_least:.0%}", f"{band.n:,}", f"{band.confidence:.0%}", _share(band.agreement)]
+        for band in report.calibration.bands
+    ]
+    error = f"Confidence is off by {report.calibration.error * 100:.0f} points on average."
+    return [table(["Confidence from", "Blind labels", "Mean confidence", "Agreement"], *rows), error]
+
+
+def _versions(report: Report) -> Blocks:
+    others = (f for f in report.versions if f.model_version != report.model_version)
+    return _parts("Version", [Part(f.model_version, f.blind, f.shown, f.gap, f.relabels) for f in others])
+
+
+def _handoff(report: Report) -> Blocks:
+    handoff = report.handoff
+    rows: list[list[str | Cell]] = []
+    if handoff.low is not None:
+        part = "" if handoff.cut is None else f", where the model's confidence is at least {handoff.cut:.4g}"
+        rows = [
+            [
+                "Lower bound on agreement",
+                f"{handoff.low:.1%}, against a threshold of {handoff.threshold:.0%}",
+            ],
+            ["Drawn labels that agree", f"{handoff.agree:,} of {handoff.labels:,}"],
+            [
+                "Tasks covered" if handoff.status != "collecting" else "Tasks at stake",
+                f"{handoff.covered:,} of {handoff.population:,}{part}",
+            ],
+        ]
+    optional = {
+        "Labels still expected": handoff.labels_expected and f"about {handoff.labels_expected:,}",
+        "Machine labels": handoff.machine_labels and f"{handoff.machine_labels:,}",
+        "Blind queue": handoff.link and f"{len(handoff.queue):,} tasks at {handoff.link}",
+    }
+    rows += [[name, value] for name, value in optional.items() if value]
+    status = (
+        [table([f"Round {handoff.round}", handoff.status.replace("_", " ")], *rows)] if handoff.round else []
+    )
+    return [*status, *handoff.advice]
+
+
+def _usage(report: Report) -> Blocks:
+    blocks: Blocks = []
+    if (usage := report.usage) and (usage.calls or usage.waiting or usage.problem):
+        cost = (
+            ""
+            if usage.cost is None
+            else f", which cost {usage.cost:,.2f}"
+            + (f" of a budget of {usage.budget:,.2f}" if usage.budget else "")
+        )
+        blocks.append(
+            f"{usage.calls:,} calls took {usage.input_tokens:,} prompt and {usage.output_tokens:,} "
+            f"reply tokens{cost}. "
+            f"{usage.waiting:,} tasks are queued."
+            + (f" No answers are coming, because {usage.problem}." if usage.problem else "")
+        )
+    failures: list[list[str | Cell]] = [
+        [reason, f"{n:,}", FAILURES.get(reason, "")] for reason, n in report.model_failures.items()
+    ]
+    return [*blocks, *_limited(["No answer", "Tasks", "Meaning"], failures)]
+
+
+def _missing(report: Report) -> Blocks:
+    missing = report.missing | ({"relabels": ""} if report.relabels.revealed else {})
+    rows: list[list[str | Cell]] = [
+        [name, missing[key]] for key, name in _ESTIMATES.items() if missing.get(key)
+    ]
+    return _limited(["Estimate", "Why not"], rows) if report.blind.n or report.shown.n else []
+
+
+def _method(report: Report) -> Blocks:
+    rule = "; ".join(f"{control} has {criterion}" for control, criterion in report.rule.items())
+    return [
+        "A blind label is a person's first label on a task for which they had seen no answer of the "
+        "model. A shown "
+        "label was given with a suggestion. Intervals are 95% and clustered by task: Wilson's for agreement, "
+        "Newcombe's for gaps.",
+        *([f"A label agrees with the model when {rule}."] if rule else []),
+    ]

@@ -1,0 +1,108 @@
+"""Fetches the files that a task's data names. Anyone who can import a task chooses these addresses."""
+
+import ipaddress
+import re
+import socket
+import time
+from base64 import urlsafe_b64encode
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+import httpx
+
+from backend.suggesters import NoAnswer
+
+if TYPE_CHECKING:
+    from backend.label_studio.client import LabelStudio
+
+MAX_BYTES = 20 * 1024 * 1024
+_SECONDS = 60
+_REDIRECTS = 4
+_STORAGES = ("s3", "gs", "azure-blob")
+# With our token, any other path of Label Studio could hand its API to the model.
+_FILE_PATHS = re.compile(r"/(data/upload/[^?]+|data/local-files/?|storage-data/uploaded/?)")
+
+
+class File(NamedTuple):
+    content: bytes
+    media_type: str
+
+
+class Files:
+    def __init__(self, label_studio: "Callable[[], LabelStudio]") -> None:
+        self._label_studio = label_studio
+        # A connection is kept by IP address, and must not be reused for a host that TLS did not check.
+        self._public = httpx.Client(
+            timeout=20, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
+        )
+
+    def fetch(self, task: int, address: str) -> File:
+        try:
+            for _ in range(_REDIRECTS):
+                response = self._open(task, httpx.URL(address))
+                try:
+                    if not response.has_redirect_location:
+                        return _read(response)
+                finally:
+                    response.close()
+                address = str(httpx.URL(address).join(response.headers["location"]))
+        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError):
+            pass
+        raise NoAnswer("file_unavailable")
+
+    def _open(self, task: int, url: httpx.URL) -> httpx.Response:
+        label_studio = self._label_studio()
+        if url.scheme in _STORAGES:
+            name = urlsafe_b64encode(unquote(str(url)).encode()).decode()
+            return label_studio.open(f"/tasks/{task}/presign/?fileuri={name}")
+        own = httpx.URL(label_studio.url)
+        if not url.host or (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port):
+            prefix = own.path.rstrip("/")
+            path = url.path.removeprefix(prefix)
+            if not _FILE_PATHS.fullmatch(path) or re.search(
+                r"(^|/)\.\.(/|$)|\\|%2e|%2f", path, re.IGNORECASE
+            ):
+                raise NoAnswer("file_refused", paid=True)
+            return label_studio.open(url.raw_path.decode().removeprefix(prefix))
+        # Connecting to the very address that was checked leaves a name no time to change its mind.
+        host = url.raw_host.decode()
+        checked = url.copy_with(host=public_address(host) if url.scheme in ("http", "https") else _refuse())
+        request = self._public.build_request(
+            "GET",
+            checked,
+            headers={"Host": url.netloc.decode(), "Accept-Encoding": "identity"},
+            extensions={"sni_hostname": host},
+        )
+        return self._public.send(request, stream=True)
+
+
+def public_address(host: str) -> str:
+    found = [
+        ipaddress.ip_address(info[4][0]) for info in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    ]
+    return str(min(found, key=lambda address: address.version)) if all(map(is_public, found)) else _refuse()
+
+
+def is_public(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+    if isinstance(address, ipaddress.IPv6Address) and (
+        address.ipv4_mapped or address.sixtofour or address.is_site_local
+    ):
+        return False
+    # Reserved space holds the prefixes that translate to IPv4, private or not.
+    return address.is_global and not (address.is_multicast or address.is_reserved)
+
+
+def _refuse() -> str:
+    raise NoAnswer("file_refused", paid=True)
+
+
+def _read(response: httpx.Response) -> File:
+    content, deadline = bytearray(), time.monotonic() + _SECONDS
+    for part in response.raise_for_status().iter_bytes():
+        content += part
+        if len(content) > MAX_BYTES:
+            raise NoAnswer("task_too_long", paid=True)
+        if time.monotonic() > deadline:
+            raise NoAnswer("file_unavailable")
+    return File(bytes(content), response.headers.get("content-type", "").partition(";")[0].strip().lower())

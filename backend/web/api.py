@@ -1,0 +1,134 @@
+"""The admin's JSON API."""
+
+from tempfile import TemporaryFile
+from typing import Any, TypeVar
+
+from flask import Blueprint, Response, request, send_file
+from msgspec import Struct
+from werkzeug.exceptions import UnsupportedMediaType
+
+from backend.clock import iso
+from backend.datasets.exporting import write_export
+from backend.formats import MEDIA_TYPES, render
+from backend.label_studio.payloads import decode
+from backend.store.records import Activity, History
+from backend.study import connection, doctor, operations, overview, reporting
+from backend.web.access import require_admin
+from backend.web.context import reply, services, uid_of
+from blind_policy.errors import UserError
+from blind_policy.proof import Certificate, prove
+from blind_policy.report import Report
+
+T = TypeVar("T")
+
+routes = Blueprint("api", __name__, url_prefix="/api")
+routes.before_request(require_admin)
+
+OPERATION = f"<any({', '.join(operations.OPERATIONS)}):name>"
+_ENDINGS = {"text": "txt", "markdown": "md"}
+
+
+class _Connect(Struct, forbid_unknown_fields=True):
+    url: str
+    settings: dict[str, Any] = {}
+
+
+def _body(shape: type[T]) -> T:
+    if not request.is_json:
+        raise UnsupportedMediaType("Send JSON, with Content-Type: application/json.")
+    return decode(request.get_data(), shape, "The request")
+
+
+def _format(*allowed: str) -> str:
+    if (kind := request.args.get("format", "json")) not in allowed:
+        raise UserError(f"format must be one of {', '.join(allowed)}.")
+    return kind
+
+
+def _rendered(subject: Report | Certificate, name: str) -> Response:
+    kind = _format(*MEDIA_TYPES)
+    disposition = f'inline; filename="{name}.{_ENDINGS.get(kind, kind)}"'
+    return Response(
+        render(subject, kind), mimetype=MEDIA_TYPES[kind], headers={"Content-Disposition": disposition}
+    )
+
+
+@routes.get("/projects")
+def projects() -> Response:
+    return reply(overview.summaries(services()))
+
+
+@routes.get("/candidates")
+def candidates() -> Response:
+    return reply(overview.candidates(services()))
+
+
+@routes.post("/projects/<int:project>/connect")
+def connect(project: int) -> Response:
+    body = _body(_Connect)
+    done = connection.connect(services(), project, body.url, body.settings)
+    return reply({"changes": done.changes, "warnings": done.warnings})
+
+
+@routes.post("/projects/<int:project>/disconnect")
+def disconnect(project: int) -> Response:
+    return reply({"changes": connection.disconnect(services(), project)})
+
+
+@routes.get("/projects/<int:project>/report")
+def report(project: int) -> Response:
+    return _rendered(reporting.live_report(services(), uid_of(project)), f"report-{project}")
+
+
+@routes.get("/projects/<int:project>/certificate")
+def certificate(project: int) -> Response:
+    store, uid = services().store, uid_of(project)
+    return _rendered(prove(store.studies.get(uid), store.tasks.scan(uid)), f"certificate-{project}")
+
+
+@routes.get("/projects/<int:project>/export")
+def export(project: int) -> Response:
+    kind = _format("json", "csv")
+    file = TemporaryFile()  # noqa: SIM115 (the response closes it)
+    write_export(services(), uid_of(project), file, kind == "csv", lambda *_: None)
+    file.seek(0)
+    return send_file(file, MEDIA_TYPES[kind], as_attachment=True, download_name=f"dataset-{project}.{kind}")
+
+
+@routes.get("/projects/<int:project>/disagreements")
+def disagreements(project: int) -> Response:
+    return reply(reporting.disagreements(services().store, uid_of(project), 200))
+
+
+@routes.route("/projects/<int:project>/settings", methods=["GET", "PATCH"])
+def settings(project: int) -> Response:
+    if request.method == "PATCH":
+        connection.change_settings(services(), uid_of(project), _body(dict[str, Any]))
+    return reply(services().store.studies.get(uid_of(project)).settings.shown())
+
+
+@routes.get("/projects/<int:project>/history")
+def history(project: int) -> Response:
+    changes = services().store.records.get(uid_of(project), History).changes
+    return reply([{"at": iso(at), "setting": name, "from": old, "to": new} for at, name, old, new in changes])
+
+
+@routes.route("/projects/<int:project>/doctor", methods=["GET", "POST"])
+def check(project: int) -> Response:
+    changes = doctor.repair(services(), uid_of(project)) if request.method == "POST" else []
+    diagnosis = doctor.diagnose(services(), uid_of(project))
+    return reply({"findings": diagnosis.findings, "passed": diagnosis.passed, "changes": changes})
+
+
+@routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
+def operation(project: int, name: str) -> Response:
+    plan = operations.preview(services(), uid_of(project), name)
+    if request.method != "POST":
+        return reply({"plan": plan})
+    operations.start(services().store, uid_of(project), name)
+    return reply({"plan": plan}, 202)
+
+
+@routes.get("/projects/<int:project>/activity")
+def activity(project: int) -> Response:
+    return reply(services().store.records.get(uid_of(project), Activity))

@@ -1,0 +1,232 @@
+"""The admin's pages. Anything that changes a study first says what it will do."""
+
+from typing import Any, NamedTuple
+
+from flask import Blueprint, g, redirect, request, url_for
+from werkzeug.wrappers import Response
+
+from backend.clock import iso
+from backend.formats.document import Section, table
+from backend.formats.html import page
+from backend.formats.report import headline, report_document
+from backend.store.credentials import SESSION_SECONDS
+from backend.store.records import Activity, History, Link
+from backend.study import connection, operations, overview, reporting
+from backend.study.doctor import CHECKS, Diagnosis, diagnose, repair
+from backend.study.notifications import signing_secret
+from backend.web import access
+from backend.web.api import OPERATION
+from backend.web.context import services, uid_of
+from blind_policy.errors import UserError
+from blind_policy.settings import GROUPS, MODES, as_typed, choices_of, describe
+
+routes = Blueprint("dashboard", __name__)
+
+_OPERATIONS = {
+    "certify": "Open a round",
+    "handoff": "Hand off",
+    "undo": "Undo the handoff",
+    "prelabel": "Answer all tasks ahead",
+}
+_DOWNLOADS = [
+    ("Report", "report", "html"),
+    ("Report as JSON", "report", "json"),
+    ("Dataset card", "report", "markdown"),
+    ("Dataset", "export", "json"),
+    ("Dataset as CSV", "export", "csv"),
+]
+
+
+class _Field(NamedTuple):
+    name: str
+    value: str
+    does: str
+    choices: tuple[str, ...]
+
+
+def show(template: str, status: int = 200, **values: Any) -> Response:
+    known = {"url": url_for, "token": g.get("token"), "endpoint": request.endpoint}
+    project = (
+        {"project": request.view_args["project"]}
+        if "project" in (request.view_args or {}) and request.view_args
+        else {}
+    )
+    return Response(page(template, **known, **project, **values), status, mimetype="text/html")
+
+
+def _to(endpoint: str, **values: Any) -> Response:
+    return redirect(url_for(f"dashboard.{endpoint}", **values), 303)
+
+
+def _confirmed() -> bool:
+    return request.method == "POST" and "confirmed" in request.form
+
+
+@routes.before_request
+def require_session() -> Response | None:
+    access.refuse_other_sites()
+    if request.endpoint == "dashboard.login":
+        return None
+    if not access.has_session():
+        return _to("login")
+    access.require_form_token()
+    return None
+
+
+@routes.route("/login", methods=["GET", "POST"])
+def login() -> Response:
+    if request.method != "POST":
+        return show("login.html", error=None)
+    if not access.is_password(request.form.get("password")):
+        return show("login.html", 401, error="That is not the password.")
+    response = _to("projects")
+    session = services().store.credentials.open_session(services().admin_login()[1])
+    secure = request.is_secure or request.headers.get("Origin", "").startswith("https:")
+    response.set_cookie(access.COOKIE, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="Lax")
+    return response
+
+
+@routes.post("/logout")
+def logout() -> Response:
+    services().store.credentials.close_session(request.cookies[access.COOKIE], services().admin_login()[1])
+    return _to("login")
+
+
+@routes.get("/")
+def projects() -> Response:
+    studies = [
+        {
+            "project": s.project,
+            "title": s.title,
+            "state": f"{s.report.display} mode; handoff {s.report.handoff.status.replace('_', ' ')}"
+            if s.report and s.connected
+            else "not connected",
+            "figures": s.report and headline(s.report),
+            "problems": s.problems,
+        }
+        for s in overview.summaries(services())
+    ]
+    return show("projects.html", studies=studies)
+
+
+@routes.route("/connect", methods=["GET", "POST"])
+def connect() -> Response:
+    store, form = services().store, request.form
+    if request.method != "POST":
+        known = (store.records.get(uid, Link).url for uid in store.studies.uids())
+        url = next(filter(None, known), request.url_root.rstrip("/"))
+        return show("connect.html", candidates=overview.candidates(services()), backend_url=url)
+    if (project := form.get("project", type=int)) is None:
+        raise UserError("Choose a project.")
+    values = {"source_url": form["source_url"]} if form.get("source_url") else {}
+    done = connection.connect(services(), project, form.get("url", ""), values)
+    back = url_for("dashboard.project", project=project)
+    return show(
+        "message.html",
+        title=f"{done.study.title} is connected",
+        lines=done.changes + done.warnings,
+        back=back,
+    )
+
+
+@routes.get("/projects/<int:project>")
+def project(project: int) -> Response:
+    store, uid = services().store, uid_of(project)
+    report, study = reporting.live_report(services(), uid), store.studies.get(uid)
+    status = report.handoff.status
+    offered = {
+        "certify": status not in ("collecting", "certified"),
+        "handoff": status == "certified",
+        "undo": any(round_.handed and round_.state != "undone" for round_ in study.rounds),
+        "prelabel": True,
+    }
+    certificate = [("Certificate", "certificate", "markdown")] if any(r.passed for r in study.rounds) else []
+    return show(
+        "project.html",
+        document=report_document(report),
+        connected=study.connected,
+        findings=store.records.get(uid, Diagnosis).findings,
+        activity=store.records.get(uid, Activity),
+        link=report.handoff.link,
+        operations={name: title for name, title in _OPERATIONS.items() if offered[name] and study.connected},
+        disagreements=reporting.disagreements(store, uid, 10),
+        downloads=_DOWNLOADS + certificate,
+        label_studio=services().label_studio_url,
+    )
+
+
+@routes.route("/projects/<int:project>/settings", methods=["GET", "POST"])
+def settings(project: int) -> Response:
+    store, uid, form = services().store, uid_of(project), request.form
+    study = store.studies.get(uid)
+    current = {name: as_typed(value) for name, value in study.settings.shown().items()}
+    if request.method == "POST":
+        # Only what was edited on the page is sent on, so a change made elsewhere meanwhile stays.
+        edited = (name for name in current if name in form and form[name] != form.get(f"was.{name}"))
+        values = {name: form[name].replace("\r\n", "\n").strip() for name in edited}
+        if _confirmed():
+            connection.change_settings(services(), uid, values)
+        if _confirmed() or not values:
+            return _to("project", project=project)
+        new = study.settings.changed(values).shown()
+        lines = [
+            f"{name} changes from {current[name] or 'empty'} to {as_typed(new[name]) or 'empty'}. "
+            + (MODES[new[name]] if name == "display" else describe(name))
+            for name in values
+        ]
+        return show(
+            "message.html",
+            title="Review changes",
+            lines=lines,
+            fields=values,
+            confirm="Apply",
+            back=request.path,
+        )
+    changes = reversed(store.records.get(uid, History).changes)
+    rows = table(
+        ["Time (UTC)", "Setting", "From", "To"],
+        *([iso(at)[:16].replace("T", " "), *rest] for at, *rest in changes),
+    )
+    return show(
+        "settings.html",
+        title=study.title,
+        groups={
+            group: [_Field(n, current[n], describe(n), choices_of(n)) for n in names]
+            for group, names in GROUPS.items()
+        },
+        secret=study.settings.notify_url and signing_secret(study),
+        history=Section("History", [rows if rows.rows else "Nothing has been changed."]),
+    )
+
+
+@routes.route("/projects/<int:project>/doctor", methods=["GET", "POST"])
+def doctor(project: int) -> Response:
+    if request.method == "POST":
+        repair(services(), uid_of(project))
+        return _to("doctor", project=project)
+    return show("doctor.html", diagnosis=diagnose(services(), uid_of(project)), checks=CHECKS)
+
+
+@routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
+def operation(project: int, name: str) -> Response:
+    if _confirmed():
+        operations.start(services().store, uid_of(project), name)
+        return _to("project", project=project)
+    return _asking(project, _OPERATIONS[name], operations.preview(services(), uid_of(project), name))
+
+
+@routes.route("/projects/<int:project>/disconnect", methods=["GET", "POST"])
+def disconnect(project: int) -> Response:
+    if _confirmed():
+        connection.disconnect(services(), project)
+        return _to("projects")
+    does = (
+        "The ML backend, the webhook, the note's tag and our tabs are removed from Label Studio. The study "
+        "is kept."
+    )
+    return _asking(project, "Disconnect", does)
+
+
+def _asking(project: int, title: str, does: str) -> Response:
+    back = url_for("dashboard.project", project=project)
+    return show("message.html", title=title, lines=[does], fields={}, confirm=title, back=back)

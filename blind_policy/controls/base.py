@@ -1,0 +1,172 @@
+"""What every kind of control provides."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+
+from msgspec import Struct
+
+from blind_policy.content import Data
+
+T = TypeVar("T")
+Values = list[dict[str, Any]]
+"""The `value` of each of a control's regions, as Label Studio stores it."""
+Schema = dict[str, Any]
+
+
+class Unpredictable(Exception):
+    """Its text completes "<control> is left alone: ..."."""
+
+
+class Invalid(Exception):
+    """A model's answer that the control could not hold. It has no text, since that might quote the answer."""
+
+
+class Tag(NamedTuple):
+    """An element of a label config. Label Studio ignores the case of its name and attribute names."""
+
+    kind: str
+    attributes: dict[str, str]
+    children: tuple["Tag", ...]
+
+    def get(self, name: str) -> str:
+        return self.attributes.get(name, "")
+
+    def flag(self, name: str) -> bool:
+        return self.get(name).lower() == "true"
+
+    def number(self, name: str) -> float | None:
+        try:
+            value = float(self.get(name))
+        except ValueError:
+            return None
+        return value if abs(value) < 1e15 else None
+
+    def nearest(self, kind: str) -> Iterator["Tag"]:
+        """Descendants of this kind, through any wrappers but not through each other."""
+        for child in self.children:
+            yield from [child] if child.kind == kind else child.nearest(kind)
+
+
+class Rule(Struct, frozen=True):
+    """When two labels agree. `compared` names the controls that count; empty means all."""
+
+    compared: tuple[str, ...] = ()
+    rating_tolerance: float = 0
+    number_tolerance: float = 0
+    set_overlap: float = 1
+    span_overlap: float = 1
+    box_overlap: float = 0.5
+
+
+class Condition(Struct, frozen=True):
+    """Holds when `control` has one of `values` (any, if there are none) chosen, or not chosen."""
+
+    control: str
+    values: tuple[str, ...]
+    selected: bool
+
+
+class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """`read` turns stored values into one hashable value, which `same`, `words` and `categories` take.
+
+    An `optional` control is left to people unless the admin names it. Only a source other than the language
+    model can answer one that is not `askable`.
+    """
+
+    TYPE: ClassVar[str]
+
+    name: str
+    to_name: str
+    question: str = ""
+    shown_when: tuple[Condition, ...] = ()
+    optional: bool = False
+    askable: bool = True
+
+    @classmethod
+    def parse(cls, tag: Tag, target: Tag) -> dict[str, Any]:
+        """The fields that the tag sets. `target` is the tag that it labels."""
+        return {}
+
+    def for_task(self, data: Data) -> Self:
+        """With whatever the config takes from the task's data filled in."""
+        return self
+
+    @property
+    def may_be_empty(self) -> bool:
+        """Whether giving nothing is an answer, as finding no spans is."""
+        return False
+
+    def ask(self) -> str:
+        """Completes "<field>: ..." in the prompt."""
+        raise NotImplementedError
+
+    def schema(self) -> Schema:
+        raise NotImplementedError
+
+    def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
+        """The language model's reply as stored values, which `check` sees next."""
+        raise NotImplementedError
+
+    def check(self, values: Values, texts: Mapping[str, str]) -> None:
+        """Raises Invalid unless the editor could have produced these values."""
+        raise NotImplementedError
+
+    def read(self, values: Values) -> Any:
+        raise NotImplementedError
+
+    def same(self, first: Any, second: Any, rule: Rule) -> bool:
+        return bool(first == second)
+
+    def criterion(self, rule: Rule) -> str:
+        """What `same` asks, in words."""
+        return "the same value"
+
+    def words(self, value: Any) -> str:
+        return "nothing" if value is None else str(value)
+
+    def categories(self, value: Any) -> list[str] | None:
+        """The classes that the value puts a task in, or None if this control does not classify."""
+        return None
+
+    def has(self, value: Any, names: tuple[str, ...]) -> bool:
+        """For a `Condition` on this control."""
+        return False
+
+
+def require(holds: object) -> None:
+    if not holds:
+        raise Invalid
+
+
+def as_list(value: Any) -> list[Any]:
+    # Label Studio does not validate what its API is given.
+    return value if isinstance(value, list) else [] if value is None else [value]
+
+
+def as_number(value: Any) -> float | None:
+    usable = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15
+    return float(value) if usable else None
+
+
+def one_of(names: Collection[str]) -> Schema:
+    # Strict mode takes at most 1,000 enum values in all. Past that, our own check stands alone.
+    return {"type": "string", "enum": list(names)} if 0 < len(names) <= 250 else {"type": "string"}
+
+
+def object_of(properties: Mapping[str, Schema]) -> Schema:
+    """Fully required and without bounds: the subset that every server's strict mode takes."""
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+def paired(first: Collection[T], second: Collection[T], match: Callable[[T, T], bool]) -> bool:
+    """Whether there are as many on each side, and each has a match on the other."""
+    return (
+        len(first) == len(second)
+        and all(any(match(a, b) for b in second) for a in first)
+        and all(any(match(a, b) for a in first) for b in second)
+    )

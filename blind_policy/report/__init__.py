@@ -1,0 +1,127 @@
+"""Makes the report from a tally, whether that came from a live study or from a file."""
+
+from collections import Counter
+from collections.abc import Mapping
+from datetime import date, timedelta
+
+from msgspec.structs import asdict, replace
+
+from blind_policy.report.agreement import (
+    GAP_MINIMUM,
+    adjusted_gap,
+    assigned_gap,
+    groups_of,
+    kappa_of,
+    relabels_of,
+)
+from blind_policy.report.annotators import annotators_of, learning_of
+from blind_policy.report.ceiling import ALT_TEST_PEOPLE, ALT_TEST_TASKS, ceiling_of
+from blind_policy.report.dataset import calibration_of, shares_of
+from blind_policy.report.model import Figures, Handoff, Report
+from blind_policy.report.pace import Times
+from blind_policy.report.soundness import soundness_of
+from blind_policy.report.verdict import verdict, warnings
+from blind_policy.study import Study
+from blind_policy.tally import Cells
+
+__all__ = ["Report", "build_report"]
+
+
+def build_report(
+    study: Study, cells: Cells, names: Mapping[str, str] | None = None, handoff: Handoff | None = None
+) -> Report:
+    """`names` are the annotators' by id. A study made up for a file from elsewhere has no uid."""
+    used = [name for name in study.versions if cells.rows(name, "group") or cells.rows(name, "reaction")]
+    versions = {name: _figures(study, cells, name, names or {}) for name in used}
+    main = study.version
+    if not study.uid:
+        main = max(versions, key=lambda name: versions[name].blind.n + versions[name].shown.n, default="")
+    current = versions.get(main) or _figures(study, cells, main, {})
+    reactions: Counter[str] = Counter()
+    for dimension, _, reaction, count in (row for name in used for row in cells.rows(name, "reaction")):
+        reactions[reaction] += count * (dimension == "all")
+    tasks = cells.counts("", "tasks")
+    report = Report(
+        **asdict(replace(current, relabels=relabels_of(reactions))),
+        excluded=dict(cells.counts("", "excluded")),
+        soundness=soundness_of(cells, current.blind, current.shown, study.settings.blind_rate),
+        handoff=handoff or Handoff(),
+        project=study.project if study.uid else None,
+        title=study.title,
+        display=study.settings.display if study.uid else None,
+        tasks=tasks.total(),
+        blind_tasks=tasks[True] if study.uid else None,
+        versions=list(versions.values()),
+    )
+    report.verdict = verdict(report)
+    report.warnings = warnings(report, study.settings.end_human_annotation_agreement)
+    return report
+
+
+def _figures(study: Study, cells: Cells, version: str, names: Mapping[str, str]) -> Figures:
+    groups, times, rule = groups_of(cells, version), Times(cells, version), study.settings.rule
+    whole = groups["all"][""]
+    part = whole.part(version)
+    part.blind.kappa, part.shown.kappa = kappa_of(cells, version, "blind"), kappa_of(cells, version, "shown")
+    controls = study.versions[version].form.compared(rule) if version in study.versions else []
+    disagreement = 1 - (part.blind.agreement or 0)
+    figures = Figures(
+        version,
+        part.blind,
+        part.shown,
+        part.gap,
+        part.relabels,
+        adjusted_gap=adjusted_gap(whole, groups["annotator"].values()),
+        assigned_gap=assigned_gap(cells, version, whole),
+        turned=part.gap.value / disagreement if part.gap and disagreement else None,
+        drawn=whole.arm("drawn"),
+        verify=whole.suggested_arm("verify"),
+        rule={control.name: control.criterion(rule) for control in controls},
+        by_annotator=annotators_of(groups["annotator"], times, names),
+        by_control=[group.part(str(name)) for name, group in groups["control"].items()],
+        by_model_label=[group.part(str(name)) for name, group in groups["model_label"].items()],
+        by_day=sorted((group.part(_date(day)) for day, group in groups["day"].items()), key=lambda p: p.name),
+        learning=learning_of(cells, version),
+        ceiling=ceiling_of(cells, version, study.settings.end_human_annotation_agreement),
+        pace=times.pace(),
+        shares=shares_of(cells, version),
+        calibration=calibration_of(cells, version),
+        model_failures=dict(cells.counts(version, "failure")),
+        missing={},
+    )
+    figures.missing = _missing(figures)
+    return figures
+
+
+def _date(day: object) -> str:
+    return str(date(1970, 1, 1) + timedelta(days=int(str(day))))
+
+
+def _missing(figures: Figures) -> dict[str, str]:
+    ceiling = figures.ceiling
+    reasons = {
+        "blind": (figures.blind.n, "no blind label has been compared with the model"),
+        "shown": (figures.shown.n, "no label was given with a suggestion"),
+        "gap": (figures.gap, f"it needs {GAP_MINIMUM} comparable labels in each arm"),
+        "adjusted_gap": (
+            figures.adjusted_gap,
+            f"it needs {GAP_MINIMUM} labels a side from people who met both arms",
+        ),
+        "assigned_gap": (figures.assigned_gap, "it differs from the gap only where suggestions were late"),
+        "turned": (figures.turned is not None, "it needs a gap, and some blind disagreement"),
+        "kappa": (figures.blind.kappa is not None, "it needs blind labels that put tasks in several classes"),
+        "relabels": (figures.relabels.revealed, "no disagreement has been revealed"),
+        "learning": (figures.learning, "nobody has labelled blind both before and after five reveals"),
+        "ceiling": (ceiling, "no task has two blind labels; second_label_rate asks for some"),
+        "alt_test": (
+            ceiling and ceiling.alt_test,
+            (
+                f"it needs {ALT_TEST_PEOPLE} people with {ALT_TEST_TASKS} blind tasks each that others "
+                "labelled too"
+            ),
+        ),
+        "pace": (figures.pace, "no compared label has a time"),
+        "shares": (figures.shares, "no compared label puts its task in a class"),
+        "calibration": (figures.calibration, "no blind label has an answer with a confidence"),
+    }
+    return {name: why for name, (present, why) in reasons.items() if not present}

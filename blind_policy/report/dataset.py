@@ -1,0 +1,71 @@
+"""What anchoring did to the dataset's label shares, and how far the model's confidence can be believed."""
+
+from collections import Counter, defaultdict
+
+from msgspec import Struct
+
+from blind_policy.estimates import Interval, Share, prediction_powered, wilson
+from blind_policy.report.agreement import GAP_MINIMUM, ratio
+from blind_policy.tally import Cells
+
+
+class LabelShare(Struct):
+    """`corrected` estimates the share that unassisted people would have given on all the labelled tasks."""
+
+    control: str
+    label: str
+    blind: float | None
+    shown: float | None
+    model: float | None
+    corrected: Interval | None
+
+
+class Band(Struct):
+    at_least: float
+    n: int
+    confidence: float
+    agreement: Interval
+
+
+class Calibration(Struct):
+    """`error` is the mean distance between confidence and blind agreement, over the bands."""
+
+    error: float
+    bands: list[Band]
+
+
+def shares_of(cells: Cells, version: str) -> list[LabelShare]:
+    """The arm "both" holds the shown labels of tasks that also have a blind one."""
+    tasks = cells.counts(version, "classified")
+    given: defaultdict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
+    for control, label, arm, person, model, count in cells.rows(version, "share"):
+        for who, gave in (("person", person), ("model", model), ("both", person and model)):
+            given[control, label][arm, who] += count * gave
+    shares = []
+    for (control, label), count in sorted(given.items()):
+        n, rest = tasks[control, "blind"], tasks[control, "shown"]
+        blind = (count["blind", "both"], count["blind", "person"], count["blind", "model"])
+        shares.append(
+            LabelShare(
+                control,
+                label,
+                ratio(count["blind", "person"], n),
+                ratio(count["shown", "person"] + count["both", "person"], rest + tasks[control, "both"]),
+                ratio(count["blind", "model"] + count["shown", "model"], n + rest),
+                prediction_powered(*blind, n, count["shown", "model"], rest) if n >= GAP_MINIMUM else None,
+            )
+        )
+    return shares
+
+
+def calibration_of(cells: Cells, version: str) -> Calibration | None:
+    counts = cells.counts(version, "calibration")
+    bands = []
+    for level in sorted({level for level, _ in counts}):
+        n = counts[level, "agree"] + counts[level, "disagree"]
+        agreement = wilson(Share(counts[level, "agree"] / n, n))
+        bands.append(Band(level, n, counts[level, "thousandths"] / n / 1000, agreement))
+    if not bands:
+        return None
+    distance = sum(band.n * abs(band.confidence - band.agreement.value) for band in bands)
+    return Calibration(distance / sum(band.n for band in bands), bands)

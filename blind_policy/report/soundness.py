@@ -1,0 +1,60 @@
+"""Whether the study ran as planned, and whether it is large enough."""
+
+from math import ceil, sqrt
+
+from msgspec import Struct
+
+from blind_policy.estimates import NORMAL, Share, difference, labels_for_power
+from blind_policy.report.agreement import GAP_MINIMUM, Arm, ratio
+from blind_policy.tally import Cells
+
+# The report is read again and again, so a flag has to be rarer than the usual 5%.
+_SURPRISING = 0.001
+
+
+class Skips(Struct):
+    n: int
+    rate: float | None
+
+
+class Soundness(Struct):
+    """The blind shares are among labelled tasks.
+
+    `more_labels` would show a 10-point gap four times in five.
+    """
+
+    planned_blind_share: float | None
+    observed_blind_share: float | None
+    share_p_value: float | None
+    share_mismatch: bool
+    blind_skips: Skips
+    shown_skips: Skips
+    skip_mismatch: bool
+    more_labels: int | None
+
+
+def soundness_of(cells: Cells, blind: Arm, shown: Arm, blind_rate: float) -> Soundness:
+    reached = cells.rows("", "reached")
+    tasks = sum(count for _, _, count in reached)
+    expected = sum(chance * count for chance, _, count in reached)
+    observed = sum(count for _, is_blind, count in reached if is_blind)
+    variance = sum(chance * (1 - chance) * count for chance, _, count in reached)
+    # The normal approximation is too eager until a few blind tasks are expected.
+    p = 2 * NORMAL.cdf(-max(0, abs(observed - expected) - 0.5) / sqrt(variance)) if variance >= 4 else None
+
+    submitted = cells.counts("", "submitted")
+    sizes = {arm: submitted[arm, True] + submitted[arm, False] for arm in (True, False)}
+    skips = {arm: Skips(submitted[arm, True], ratio(submitted[arm, True], n)) for arm, n in sizes.items()}
+    uneven = False
+    if min(sizes.values()) >= GAP_MINIMUM:
+        first, second = (Share(skips[arm].n / n, n) for arm, n in sizes.items())
+        interval = difference([(first, second)], NORMAL.inv_cdf(1 - _SURPRISING / 2))
+        uneven = interval.low > 0 or interval.high < 0
+
+    share = blind.n / (blind.n + shown.n) if min(blind.n, shown.n) >= GAP_MINIMUM else blind_rate
+    base = blind.agreement if blind.agreement is not None and blind.n >= 20 else 0.8
+    more = max(0, ceil(labels_for_power(base, 0.1, share)) - blind.n - shown.n) if share < 1 else None
+    mismatch = p is not None and p < _SURPRISING
+    return Soundness(
+        ratio(expected, tasks), ratio(observed, tasks), p, mismatch, skips[True], skips[False], uneven, more
+    )

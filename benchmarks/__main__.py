@@ -1,14 +1,21 @@
 """`python -m benchmarks [NAME ...]` runs those benchmarks, or all of them, and prints Markdown tables."""
 
+import argparse
 import importlib
-import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ALL = ["predict"]
+ALL = ["predict", "load", "live_report", "files", "certificate", "label_studio"]
 
-for name in sys.argv[1:] or ALL:
+parser = argparse.ArgumentParser(prog="python -m benchmarks")
+parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ALL))
+parser.add_argument(
+    "--sizes", type=int, nargs="+", default=[1000, 100_000, 1_000_000], help="numbers of tasks"
+)
+parser.add_argument("--data", type=Path, help="a folder with pac-stance.csv and pac-imagenet.csv")
+options = parser.parse_args()
+for name in options.names or ALL:
     module = importlib.import_module(f"benchmarks.{name}")
     print(f"\n{module.__doc__}\n", flush=True)
     with TemporaryDirectory() as folder:
-        module.run(Path(folder))
+        module.run(Path(folder), options)

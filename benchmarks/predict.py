@@ -1,78 +1,83 @@
 """`/predict` against a stand-in model that takes 500 ms."""
 
-import http.client
-import json
-import statistics
+import random
 import time
-from base64 import b64encode
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
+from statistics import median
 
-from backend.local.processes import Process, answers, free_port
-from backend.study.changes import change_study
-from tests.support import CONFIG, ROOT, eventually
+from benchmarks.measure import Client, baseline, header, ms, p99, row
+from benchmarks.studies import large_study, payload
 from tests.support.model_server import ModelServer
-from tests.support.stack import BIN, Stack
-from tests.support.wire import WireStudy, task
+from tests.support.stack import Stack
+from tests.support.wire import key, task
 
 
-class Client:
-    """As thin as can be, so that its own time does not hide the server's."""
-
-    def __init__(self, port, uid, login=("", "")):
-        self.connection, self.uid = http.client.HTTPConnection("127.0.0.1", port), uid
-        self.headers = {"Content-Type": "application/json"}
-        self.headers["Authorization"] = f"Basic {b64encode(':'.join(login).encode()).decode()}"
-
-    def post(self, path, **body):
-        encoded = json.dumps({"project": self.uid, **body}).encode()
-        started = time.perf_counter()
-        self.connection.request("POST", path, encoded, self.headers)
-        reply = self.connection.getresponse().read()
-        return time.perf_counter() - started, json.loads(reply)
-
-    def predict(self, tasks):
-        seconds, reply = self.post("/predict", label_config=CONFIG, tasks=tasks)
-        assert len(reply["results"]) == len(tasks) and all(reply["results"]), reply
-        return seconds
+def _hammer(port, uid, login, numbers):
+    client, tasks, started = Client(port, uid, login), [*map(payload, numbers)], time.perf_counter()
+    done = 0
+    while done < len(tasks) and time.perf_counter() < started + 3:
+        client.predict([tasks[done]])
+        done += 1
+    return done, started, time.perf_counter()
 
 
-def baseline(running, folder, name, variables):
-    port = free_port()
-    command = [
-        BIN / "gunicorn",
-        "--threads",
-        "8",
-        "--bind",
-        f"127.0.0.1:{port}",
-        f"benchmarks.baselines:{name}()",
-    ]
-    process = Process(name, command, folder / f"{name}.log", {**variables, "PYTHONPATH": str(ROOT)}, folder)
-    running.enter_context(process.wait_until(answers(f"http://127.0.0.1:{port}/health")))
-    client = Client(port, "1.1")
-    client.post("/setup", schema=CONFIG)
+def throughput(client, numbers):
+    with ProcessPoolExecutor(8) as pool:
+        futures = [
+            pool.submit(_hammer, client.port, client.uid, client.login, numbers[n::8]) for n in range(8)
+        ]
+        done, starts, ends = zip(*(future.result() for future in futures), strict=True)
+    return f"{sum(done) / (max(ends) - min(starts)):,.0f}"
+
+
+def cold(client, runs):
     client.connection.close()
-    return client
+    return f"{median(client.predict([task() for _ in range(100)]) for _ in range(runs)):.3f} s"
 
 
-def run(folder):
+def run(folder, options):
     with ExitStack() as running:
         model = running.enter_context(ModelServer(delay=0.5))
         stack = running.enter_context(Stack(folder, model.variables))
-        study = WireStudy(stack.services, stack.url, [task() for _ in range(1000)], display="after_label")
-        study.predict(*study.tasks[:500])
-        eventually(lambda: sum(bool(record.answers) for record in study.records().values()) == 500)
-        change_study(stack.store, study.uid, {"display": "before_label"})
-        clients = {
-            "blind-policy": Client(stack.port, study.uid, stack.services.ml_login()),
-            "model in the request": baseline(running, folder, "in_request", model.variables),
-            "constant": baseline(running, folder, "constant", model.variables),
-        }
-        print("| Backend | One prepared task, median | p99 | 100 cold tasks |\n|---|---|---|---|")
-        for name, client in clients.items():
-            slow = name == "model in the request"
-            # Each task is asked for once, so ours includes writing the exposure to disk.
-            times = sorted(client.predict([one]) for one in study.tasks[: 10 if slow else 500])
-            batches = [study.tasks[start : start + 100] for start in range(500, 600 if slow else 1000, 100)]
-            cold = statistics.median(map(client.predict, batches))
-            median, p99 = statistics.median(times), times[int(len(times) * 0.99)]
-            print(f"| {name} | {median * 1000:.1f} ms | {p99 * 1000:.1f} ms | {cold:.3f} s |")
+        header(
+            "Backend",
+            "Next task, median (p99)",
+            "Random task",
+            "Queue task",
+            "100 cold tasks",
+            "Requests a second, 8 clients",
+        )
+        for name, count in (("in_request", 10), ("constant", 500)):
+            client = baseline(running, folder, name, model.variables)
+            times = [client.predict([payload(n)]) for n in range(count)]
+            row(
+                name,
+                f"{ms(median(times))} ({ms(p99(times))})",
+                "",
+                "",
+                cold(client, 1),
+                throughput(client, range(40_000)),
+            )
+        for size in options.sizes:
+            study = large_study(stack, size, display="before_label", prepare_ahead=0)
+            client = Client(stack.port, study.uid, stack.services.ml_login())
+            # Each task is asked for once, so the time includes syncing its exposure to disk.
+            rest = random.Random(0).sample(range(200, size), min(size - 200, 20_000))
+            times = [client.predict([payload(n)]) for n in range(200)]
+            at_random = median(client.predict([payload(n)]) for n in rest[:100])
+            queue = [*map(payload, rest[100:200])]
+            stack.store.tasks.update(
+                study.uid, map(key, queue), lambda _, record: setattr(record, "reserved", True)
+            )
+            queued = median(client.predict([one], suggested=False) for one in queue)
+            rate = throughput(client, rest[200:])
+            row(
+                f"blind-policy, {size:,} tasks",
+                f"{ms(median(times))} ({ms(p99(times))})",
+                ms(at_random),
+                ms(queued),
+                cold(client, 3),
+                rate,
+            )
+            stack.store.studies.discard(study.uid)

@@ -13,6 +13,7 @@ x-service: &service
   environment:
     REDIS_URL: redis://redis:6379/0
     LABEL_STUDIO_URL: ${LABEL_STUDIO_URL:-http://label-studio.internal:8080}
+    LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_PUBLIC_URL:-${LABEL_STUDIO_URL:-http://localhost:8080}}
     LABEL_STUDIO_API_KEY: ${LABEL_STUDIO_API_KEY:-}
     OPENAI_API_KEY: ${OPENAI_API_KEY:-}
     OPENAI_BASE_URL: ${OPENAI_BASE_URL:-}

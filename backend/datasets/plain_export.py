@@ -44,7 +44,6 @@ from blind_policy.tally import (
 
 _PATTERNS_HELD = 20_000
 _UNTOUCHED = timedelta(microseconds=UNTOUCHED_MICROSECONDS)
-_NOTE = f'"{NOTE_KEY}"'.encode()
 _EPOCH_DAY = 719_163
 _WAY_OUT = (
     "For a project that blind-policy runs, add --project ID or use `blind-policy export`; otherwise "
@@ -77,7 +76,7 @@ class _Prediction(Struct, gc=False):
 
 
 class _Task(Struct, gc=False):
-    data: Raw = Raw(b"{}")
+    data: dict[str, Any] = {}
     annotations: list[_Annotation] = []
     predictions: list[_Prediction | int] = []
 
@@ -85,9 +84,7 @@ class _Task(Struct, gc=False):
 class _Pattern:
     def __init__(self, task: _Task, has_note: bool) -> None:
         # A copy, since a decoded task keeps its whole block of the file alive.
-        self.task = msgspec.json.decode(
-            _encode(_Task(Raw(b"{}"), task.annotations, task.predictions)), type=_Task
-        )
+        self.task = msgspec.json.decode(_encode(_Task({}, task.annotations, task.predictions)), type=_Task)
         self.has_note = has_note
         self.days: Counter[tuple[int, ...]] = Counter()
         self.times: defaultdict[tuple[int, int | None, int], list[float | None]] = defaultdict(list)
@@ -109,10 +106,10 @@ class _Counting:
         patterns = self.patterns
         self.tally["", "tasks", False] += len(tasks)
         for task in tasks:
-            labels, data = task.annotations, bytes(task.data)
+            labels, length = task.annotations, len(_encode(task.data)).bit_length()
             if len(labels) > 1:
                 labels.sort(key=lambda label: (label.created_at, label.id))
-            has_note = _NOTE in data
+            has_note = bool(task.data.get(NOTE_KEY))
             signature: list[object] = [has_note]
             people = []
             for label in labels:
@@ -147,7 +144,7 @@ class _Counting:
             pattern = patterns.get(name) or patterns.setdefault(name, _Pattern(task, has_note))
             pattern.days[tuple([label.created_at.toordinal() for label in labels])] += 1
             for index, label in enumerate(labels):
-                pattern.times[index, people[index], len(data).bit_length()].append(label.lead_time)
+                pattern.times[index, people[index], length].append(label.lead_time)
         if len(patterns) > _PATTERNS_HELD:
             self.flush()
 

@@ -84,8 +84,10 @@ class Installation:
                 # Sent even when nothing differs: the password cannot be read back, and this tests the link.
                 self._call("PATCH", f"/api/ml/{found['id']}", body)
             else:
-                self._call("POST", "/api/ml/", body)
+                # Label Studio can save the backend and still answer with an error, when it refuses its
+                # webhook.
                 self.undo.callback(self.remove_backend)
+                self._call("POST", "/api/ml/", body)
         except LabelStudioError as error:
             raise _explained(error, url) from None
         if not found or any(found.get(name) != value for name, value in wanted.items()):

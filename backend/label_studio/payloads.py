@@ -22,6 +22,7 @@ Uid = Annotated[str, Meta(pattern=r"^[0-9]{1,19}\.[0-9]{1,19}\Z")]
 
 # Label Studio stamps a new annotation twice, microseconds apart. No request can update it this soon.
 UNTOUCHED_MICROSECONDS = 20_000
+_MAX_DEPTH = 50
 
 
 class Item(Struct, gc=False):
@@ -154,10 +155,23 @@ def decode(body: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
 
 def read_result(items: list[Item] | None) -> Result:
     return tuple(
-        Region(item.from_name, item.value, str(item.origin or ""))
+        Region(item.from_name, _storable(item.value), str(item.origin or ""))
         for item in items or ()
         if isinstance(item.from_name, str)
     )
+
+
+def _storable(value: Any, depth: int = 0) -> Any:
+    """Label Studio takes any JSON, but MessagePack has no integer past 64 bits and its decoder a
+    limit on depth.
+    """
+    if depth > _MAX_DEPTH:
+        return None
+    if isinstance(value, dict):
+        return {name: _storable(part, depth + 1) for name, part in value.items()}
+    if isinstance(value, list):
+        return [_storable(part, depth + 1) for part in value]
+    return str(value) if isinstance(value, int) and abs(value) >= 2**63 else value
 
 
 def read_label(

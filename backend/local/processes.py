@@ -59,10 +59,13 @@ class Process:
         if self._child.returncode is not None:
             return
         for how in (first, signal.SIGKILL):
-            with suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._child.pid, how)
+            self.send(how)
             with suppress(subprocess.TimeoutExpired):
                 self._child.wait(10)
+
+    def send(self, how: signal.Signals) -> None:
+        with suppress(ProcessLookupError, PermissionError):
+            os.killpg(self._child.pid, how)
 
     def __enter__(self) -> Self:
         return self

@@ -29,7 +29,7 @@ class Events:
         self._redis = redis
 
     def add(self, event: Event) -> None:
-        self._redis.xadd(_STREAM, {"event": msgspec.msgpack.encode(event)})
+        self._redis.xadd(_STREAM, {"event": self.encode(event)})
 
     def take(self) -> list[tuple[bytes, bytes]]:
         """New events, or those that a dead worker left. Waits up to a second for one."""
@@ -46,6 +46,10 @@ class Events:
                 self._redis.xgroup_create(_STREAM, _GROUP, id="0", mkstream=True)
             return []
         return [(name, fields[b"event"]) for name, fields in entries if fields]
+
+    @staticmethod
+    def encode(event: Event) -> bytes:
+        return msgspec.msgpack.encode(event)
 
     @staticmethod
     def decode(stored: bytes) -> Event:

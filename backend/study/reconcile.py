@@ -47,7 +47,7 @@ def reconcile(services: Services, uid: str) -> None:
 
         settle(services, uid, progress, changed)
         progress.since, progress.checked_at = their_time - CLOCK_MARGIN, started
-        progress.mark = max(started, progress.mark, left_mark)
+        progress.mark = max(now(), progress.mark, left_mark)
         store.records.save(uid, progress)
         # Only once Redis is sure to keep it, or a failover would look like a loss.
         store.studies.confirm(uid)

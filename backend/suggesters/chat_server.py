@@ -19,7 +19,7 @@ _STATUS_REASONS = {
     404: "unknown_model",
     413: "task_too_long",
 }
-_TOO_LONG = ("context length", "context size", "context window", "context_length_exceeded")
+_TOO_LONG = ("context length", "context size", "context window")
 _RETRIES = {"rate_limited": 8, "server_error": 2, "unreachable": 2}
 _LONGEST_WAIT = 60
 
@@ -90,7 +90,7 @@ def _reason(error: openai.APIError, optional: dict[str, Any]) -> str:
     for name in optional:
         if error.param == name or name in said or (name == "response_format" and "json_schema" in said):
             raise Rejected(name)
-    if any(words in said for words in _TOO_LONG):
+    if error.code == "context_length_exceeded" or any(words in said for words in _TOO_LONG):
         return "task_too_long"
     return _STATUS_REASONS.get(
         status, "server_error" if status >= 500 or status == 408 else "request_rejected"

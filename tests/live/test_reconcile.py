@@ -89,7 +89,7 @@ def test_new_prompt_keeps_the_blind_set_and_is_reported_apart(project, model):
     report = study.report()
     assert [(v["blind"]["n"], v["blind"]["agree"]) for v in report["versions"]] == [(1, 1), (1, 0)]
     assert report["blind"]["n"] == 0 and study.arms()[0] == blind
-    assert study.stack.cli("report", study.id).count("Earlier model version") == 2
+    assert study.stack.cli("report", study.id).partition("Other model versions")[2].count("stand-in-") == 2
 
 
 def test_project_that_starts_empty_reaches_the_floor_and_needs_no_further_export(project):

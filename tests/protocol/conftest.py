@@ -4,15 +4,13 @@ from functools import partial
 
 import pytest
 
-from backend.local.processes import free_port
-from tests.support.stack import Stack
+from tests.support.stack import Stack, no_label_studio
 from tests.support.wire import WireStudy
 
 
 @pytest.fixture(scope="package")
 def variables(model_server):
-    absent = {"LABEL_STUDIO_URL": f"http://127.0.0.1:{free_port()}", "LABEL_STUDIO_API_KEY": "unused"}
-    return model_server.variables | absent
+    return model_server.variables | no_label_studio()
 
 
 @pytest.fixture(scope="package")

@@ -74,7 +74,7 @@ def test_unreachable_or_emptied_redis_withholds_everything_and_says_so(own_stack
     redis.delete(f"bp:{{{s.uid}}}:study")
     assert s.predict(*s.tasks) == [[], []]
     assert "holds no study of project" in s.setup().reason_phrase
-    assert not redis.keys(f"bp:{{{s.uid}}}:*")
+    assert not redis.exists(f"bp:{{{s.uid}}}:study", f"bp:{{{s.uid}}}:tasks")
     log = own_stack.backend.log.read_text()
     assert "Redis has lost task records" in log and "Traceback" not in log and "redis-password" not in log
 

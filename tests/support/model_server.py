@@ -13,17 +13,29 @@ def completion(content, finish_reason="stop", **message):
     return 200, {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}
 
 
+def example_of(schema):
+    if "enum" in schema:
+        return schema["enum"][0]
+    if schema["type"] == "object":
+        return {name: example_of(part) for name, part in schema["properties"].items()}
+    return (
+        [example_of(schema["items"])]
+        if schema["type"] == "array"
+        else "Lyon"
+        if schema["type"] == "string"
+        else 1
+    )
+
+
 def first_choice(request):
     """Picks the first choice of every control, with a rationale that is easy to search for."""
-    reply = {}
-    for name, shape in request["response_format"]["json_schema"]["schema"]["properties"].items():
-        if name.startswith("label"):
-            reply[name] = [shape["items"]["enum"][0]] if shape["type"] == "array" else shape["enum"][0]
+    reply = example_of(request["response_format"]["json_schema"]["schema"])
     return completion({**reply, "rationale": f"RATIONALE for {text_of(request)}", "confidence": 0.8765})
 
 
 def text_of(request):
-    return request["messages"][-1]["content"].removeprefix("text: ")
+    content = request["messages"][-1]["content"]
+    return (content if isinstance(content, str) else content[0]["text"]).removeprefix("text: ")
 
 
 class _Server(ThreadingHTTPServer):

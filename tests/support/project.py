@@ -1,24 +1,27 @@
 """A project on real Label Studio, driven through its API without any of the product's client code."""
 
 import json
+import os
 import re
 import secrets
 
 import httpx
 
 from backend.local.processes import free_port
+from backend.local.programs import LABEL_STUDIO_RELEASE
 from backend.local.servers import start_label_studio
 from tests.support import CONFIG, choices
 
 LOGIN = ("admin@example.com", "test-password")
+RELEASE = os.environ.get("TEST_LABEL_STUDIO_RELEASE", LABEL_STUDIO_RELEASE)
 TOKEN = secrets.token_hex(20)
 
 
 class Server:
-    def __init__(self, folder, variables=None, **options):
+    def __init__(self, folder, variables=None):
         port, self.token = free_port(), TOKEN
         self.folder = folder
-        self.process = start_label_studio(folder, port, LOGIN, self.token, variables, **options)
+        self.process = start_label_studio(folder, port, LOGIN, self.token, variables, RELEASE)
         self.url = f"http://127.0.0.1:{port}"
         self.api = self._client(self.token)
         self.variables = {"LABEL_STUDIO_URL": self.url, "LABEL_STUDIO_API_KEY": self.token}
@@ -66,9 +69,12 @@ class Project:
     def report(self, **options):
         return json.loads(self.stack.cli("report", self.id, "--format", "json", **options))
 
+    def admin(self, method, path, body=None, **params):
+        url, login = f"{self.stack.url}/api/projects/{self.id}/{path}", self.stack.services.admin_login()
+        return httpx.request(method, url, json=body, params=params, auth=login, timeout=600)
+
     def served_report(self):
-        path = f"{self.stack.url}/api/projects/{self.id}/report"
-        return httpx.get(path, auth=self.stack.services.admin_login()).raise_for_status().json()
+        return self.admin("GET", "report").raise_for_status().json()
 
     @property
     def uid(self):

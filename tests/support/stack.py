@@ -15,13 +15,18 @@ from backend.services import Services
 BIN = Path(sys.executable).parent
 
 
+def no_label_studio():
+    return {"LABEL_STUDIO_URL": f"http://127.0.0.1:{free_port()}", "LABEL_STUDIO_API_KEY": "unused"}
+
+
 class Stack:
     def __init__(self, folder, variables, serve=True):
         self.folder = folder
         self.backend = None
         self._redis_port, self.port = free_port(), free_port()
         self.url = f"http://127.0.0.1:{self.port}"
-        url = self.start_redis()
+        self.redis = None
+        url = variables.get("REDIS_URL") or self.start_redis()
         # Nothing of the developer's own environment may steer a test towards a real service.
         unset = dict.fromkeys(["BASIC_AUTH_USER", "BASIC_AUTH_PASS", "BLIND_POLICY_ADMIN_PASSWORD"], "")
         self.variables = {**unset, "BLIND_POLICY_HOME": str(folder / "home"), "REDIS_URL": url, **variables}
@@ -55,4 +60,5 @@ class Stack:
     def __exit__(self, *_):
         if self.backend:
             self.kill()
-        self.redis.stop()
+        if self.redis:
+            self.redis.stop()

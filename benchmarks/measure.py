@@ -1,0 +1,87 @@
+"""What the benchmarks share."""
+
+import http.client
+import json
+import os
+import subprocess
+import time
+from base64 import b64encode
+
+from backend.local.processes import Process, answers, free_port
+from tests.support import CONFIG, ROOT
+from tests.support.stack import BIN
+
+
+def header(*names):
+    row(*names)
+    row(*["---"] * len(names))
+
+
+def row(*cells):
+    print(f"| {' | '.join(map(str, cells))} |", flush=True)
+
+
+def ms(seconds):
+    return f"{seconds * 1000:,.1f} ms"
+
+
+def p99(times):
+    return sorted(times)[int(len(times) * 0.99)]
+
+
+def timed(action):
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+
+def whole_process(*command):
+    """Seconds, and peak memory in MB."""
+    started = time.perf_counter()
+    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
+    _, status, usage = os.wait4(process.pid, 0)
+    assert status == 0, command
+    return time.perf_counter() - started, usage.ru_maxrss / 1024
+
+
+class Client:
+    """As thin as can be, so that its own time does not hide the server's."""
+
+    def __init__(self, port, uid, login=("", ""), **headers):
+        self.port, self.uid, self.login = port, uid, login
+        self.connection = http.client.HTTPConnection("127.0.0.1", port)
+        self.headers = {"Content-Type": "application/json", **headers}
+        self.headers["Authorization"] = f"Basic {b64encode(':'.join(login).encode()).decode()}"
+
+    def request(self, path, body=None):
+        encoded = body and json.dumps({"project": self.uid, **body}).encode()
+        started = time.perf_counter()
+        self.connection.request("POST" if body else "GET", path, encoded, self.headers)
+        response = self.connection.getresponse()
+        reply = response.read()
+        assert response.status == 200, reply
+        return time.perf_counter() - started, reply
+
+    def predict(self, tasks, suggested=True):
+        seconds, reply = self.request("/predict", {"label_config": CONFIG, "tasks": tasks})
+        reply = json.loads(reply)
+        assert "error" not in reply and [*map(bool, reply["results"])] == [suggested] * len(tasks), reply
+        return seconds
+
+
+def baseline(running, folder, name, variables):
+    port = free_port()
+    command = [
+        BIN / "gunicorn",
+        "--threads",
+        "8",
+        "--bind",
+        f"127.0.0.1:{port}",
+        f"benchmarks.baselines:{name}()",
+    ]
+    process = Process(name, command, folder / f"{name}.log", {**variables, "PYTHONPATH": str(ROOT)}, folder)
+    running.enter_context(process.wait_until(answers(f"http://127.0.0.1:{port}/health")))
+    client = Client(port, "1.1")
+    client.request("/setup", {"schema": CONFIG})
+    client.connection.close()
+    return client

@@ -1,0 +1,109 @@
+"""Backups, and a Redis that goes back in time."""
+
+import gzip
+import json
+import shutil
+import signal
+
+import pytest
+
+from backend.study import connection
+from backend.study.reconcile import reconcile
+from backend.study.reporting import live_report
+from tests.support import ROOT, eventually
+from tests.support.stack import Stack, no_label_studio
+from tests.support.stand_in_studio import StandInStudio
+from tests.support.wire import WireStudy, annotation, task
+
+STORED = ROOT / "tests/stored"
+
+
+@pytest.fixture
+def stack(tmp_path, model):
+    with Stack(tmp_path, model.variables | no_label_studio()) as stack:
+        yield stack
+
+
+def test_backup_brings_a_deleted_study_back_whole(stack):
+    s = WireStudy(stack.services, stack.url, [task() for _ in range(40)])
+    blind, _ = s.arms()
+    s.predict(*s.tasks)
+    s.submit(blind[0], "Negative")
+    eventually(lambda: s.report()["blind"]["n"] and all(record.answers for record in s.records().values()))
+    before, arms = s.report(), s.arms()
+    stack.cli("backup", s.number, "-o", "study.gz")
+    assert (stack.folder / "study.gz").stat().st_mode & 0o077 == 0
+    assert "already holds" in stack.cli("restore", "study.gz", ok=False)
+    assert "add --yes" in stack.cli("delete", s.number, ok=False)
+    lost = annotation(blind[1], "Positive")
+
+    stack.cli("delete", s.number, "--yes")
+    assert not stack.store.redis.keys(f"bp:{{{s.uid}}}:*") and not any(s.predict(*s.tasks))
+    whole = (stack.folder / "study.gz").read_bytes()
+    newer = gzip.compress(gzip.decompress(whole).replace(b'"format":1', b'"format":2', 1))
+    for content, message in ((whole[:-30], "not a whole"), (b"{}", "not a whole"), (newer, "format 2")):
+        (stack.folder / "bad.gz").write_bytes(content)
+        assert message in stack.cli("restore", "bad.gz", ok=False)
+    assert not stack.store.redis.keys(f"bp:{{{s.uid}}}:*")
+
+    stack.cli("restore", "study.gz")
+    assert s.report() | {"usage": 0} == before | {"usage": 0} and s.arms() == arms
+    s.webhook("ANNOTATION_CREATED", annotation=lost, task=blind[1])
+    s.submit(blind[2], "Positive")
+    assert (s.report()["blind"]["n"], s.report()["excluded"]) == (2, {"uncertain_after_rollback": 1})
+
+
+def test_files_in_format_1_still_open(stack):
+    """Written by the first release. Never regenerate them."""
+    expected = json.loads((STORED / "format-1-figures.json").read_text())
+    stack.cli("restore", STORED / "format-1-backup.gz")
+    for source in ("1", STORED / "format-1-export.json.gz"):
+        report = json.loads(stack.cli("report", source, "--format", "json", LABEL_STUDIO_URL=""))
+        assert {name: report[name] for name in expected} == expected and report["handoff"][
+            "status"
+        ] == "handed_off"
+        assert json.loads(stack.cli("certificate", source, "--format", "json", LABEL_STUDIO_URL=""))["holds"]
+
+
+def test_lost_tally_is_rebuilt_and_a_new_rule_recounts(stack):
+    config = '<View><Text name="text" value="$text"/><Rating name="label" toName="text"/></View>'
+    s = WireStudy(stack.services, stack.url, [task()], config)
+    s.predict(*s.tasks)
+    s.submit(s.tasks[0], result=[{"from_name": "label", "value": {"rating": 2}}])
+    eventually(lambda: s.report()["blind"]["n"])
+    stack.store.redis.delete(f"bp:{{{s.uid}}}:tally")
+    assert (s.report()["blind"]["n"], s.report()["blind"]["agree"]) == (1, 0)
+    stack.cli("set", s.number, "rating_tolerance=1")
+    assert (s.report()["blind"]["n"], s.report()["blind"]["agree"]) == (1, 1)
+
+
+@pytest.mark.parametrize("witness", ["a running server", "Label Studio"])
+def test_rollback_is_noticed_and_its_labels_are_excluded(tmp_path, model, witness):
+    with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
+        tasks = studio.add(10)
+        uid = connection.connect(stack.services, 1, stack.url, {}).study.uid
+        eventually(lambda: all(record.answers for record in stack.store.tasks.scan(uid)))
+        studio.store(tasks[0], "annotations", annotation(tasks[0], "Positive"))
+        reconcile(stack.services, uid)
+        shutil.copytree(tmp_path / "redis", tmp_path / "earlier")
+
+        studio.store(tasks[1], "annotations", annotation(tasks[1], "Positive"))
+        reconcile(stack.services, uid)
+        stack.kill()
+        stack.redis.stop(signal.SIGKILL)
+        shutil.rmtree(tmp_path / "redis")
+        (tmp_path / "earlier").rename(tmp_path / "redis")
+        stack.start_redis()
+        if witness == "Label Studio":
+            stack.cli("report", 1)
+        else:
+            next(iter(studio.kept["webhooks"].values()))["headers"].pop("X-Blind-Policy-Mark")
+            reconcile(stack.services, uid)
+        studio.store(tasks[2], "annotations", annotation(tasks[2], "Positive"))
+        reconcile(stack.services, uid)
+        report = live_report(stack.services, uid)
+        assert (report.blind.n, report.excluded, report.blind_tasks) == (
+            2,
+            {"uncertain_after_rollback": 1},
+            10,
+        )

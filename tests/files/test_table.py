@@ -1,0 +1,100 @@
+import csv
+import io
+import json
+import subprocess
+
+import pytest
+
+from backend.datasets.reading import report_file
+from backend.formats import render
+from blind_policy.errors import UserError
+from tests.support.stack import BIN
+
+HEADER = ["item", "annotator", "condition", "human_label", "model_label"]
+PAIRS = [("None", "None"), ("NA", "None"), ("007", "7"), ("007", "007"), ("a, b; c", "a, b; c"), ("NA", "NA")]
+ROWS = [[f"{arm}{n}", "p", arm, *pair] for arm in ("blind", "shown") for n, pair in enumerate(PAIRS)]
+
+
+def text(rows, header=HEADER, **dialect):
+    output = io.StringIO()
+    csv.writer(output, **{"lineterminator": "\n", **dialect}).writerows([header, *rows])
+    return output.getvalue()
+
+
+@pytest.fixture
+def report(tmp_path):
+    def read(content, encoding="utf-8"):
+        (tmp_path / "study.csv").write_bytes(content.encode(encoding))
+        return report_file(tmp_path / "study.csv")
+
+    return read
+
+
+def test_labels_stay_as_typed(report):
+    found = report(text(ROWS))
+    assert (found.blind.n, found.blind.agree, found.excluded) == (6, 4, {})
+    assert {share.label for share in found.shares} == {"None", "NA", "007", "7", "a, b; c"}
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + text(ROWS, lineterminator="\r\n"),
+        text(ROWS, delimiter=";"),
+        "sep=;\n" + text(ROWS, delimiter=";", quoting=csv.QUOTE_ALL),
+        text(ROWS, delimiter="\t"),
+        text(
+            [[a, b, f" {c.upper()} ", *d] for a, b, c, *d in ROWS],
+            [" Item", "ANNOTATOR", "Condition ", "Human Label", "model-label"],
+        ),
+        "Study of May,,,,\n,,,,\n" + text([[], *ROWS[:3], [""] * 5, *ROWS[3:], []]),
+        text([["x", *row[::-1], ""] for row in ROWS], ["note", *HEADER[::-1], ""]),
+    ],
+    ids=["bom", "semicolons", "quoted", "tabs", "case", "title", "order"],
+)
+def test_table_saved_by_a_spreadsheet_gives_the_same_report(report, saved):
+    assert report(saved) == report(text(ROWS))
+
+
+def test_gaps_and_repeats_are_excluded_by_name(report):
+    rows = [["1", "p", "blind", "", "a"], ["2", "p", "blind", "a", ""], *[["3", "p", "blind", "a", "a"]] * 2]
+    assert report(text(rows)).excluded == {"no_human_label": 1, "no_model_answer": 1, "repeat_label": 1}
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (text([["1", "p", "control", "a", "a"]]), "Line 2: the condition must be blind or shown"),
+        (text([["1", "p", "blind", "Yes", "yes"]]), "differ only in letter case"),
+        (text([["", "p", "blind", "a", "a"]]), "Line 2: the item is empty"),
+        (text(ROWS) + "9,p,bli", "Line 14 has 3 cells.*truncated"),
+        (text(ROWS) + '9,p,blind,a,"b', "not valid CSV"),
+        (text([], HEADER[:4]), "lacks model_label"),
+        (text([]), "no rows"),
+    ],
+    ids=lambda value: value[:12],
+)
+def test_ambiguous_table_names_the_cause(report, content, message):
+    with pytest.raises(UserError, match=message):
+        report(content)
+
+
+def test_other_encoding_names_the_way_out(report):
+    with pytest.raises(UserError, match="CSV UTF-8"):
+        report(text([["1", "p", "blind", "é", "é"]]), "cp1252")
+
+
+def test_hostile_text_stays_text_in_every_format(report):
+    label = "=1+1 <img src=x onerror=alert(1)> [a](b) | \x1b[2J"
+    found = report(text([[n, "<b>ann@example.com", "blind", label, label] for n in range(6)]))
+    assert "<img" not in render(found, "html") and "&lt;img src=x" in render(found, "html")
+    assert r"\<img src=x onerror=alert(1)\> \[a\](b) \|" in render(found, "markdown")
+    assert "example.com" not in render(found, "markdown") and "\x1b" not in render(found, "text")
+    assert dict(csv.reader(io.StringIO(render(found, "csv"))))["shares.0.label"] == "'" + label
+
+
+def test_command_needs_no_redis(tmp_path):
+    (tmp_path / "study.csv").write_text(text(ROWS))
+    command = [BIN / "blind-policy", "report", tmp_path / "study.csv", "--format", "json"]
+    done = subprocess.run(command, env={"BLIND_POLICY_HOME": str(tmp_path)}, capture_output=True, check=True)
+    assert json.loads(done.stdout)["handoff"]["status"] == "not_started" and not (tmp_path / "redis").exists()

@@ -1,0 +1,159 @@
+"""Simulated certification rounds, run on the product's own rules and checked after every label."""
+
+from collections import Counter
+from functools import cache
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from blind_policy.audit import examine
+from blind_policy.rounds import Stage, advance, band_of, certificate_of, choose_cuts, drawn_orders, new_round
+from tests.method.world import World
+
+THRESHOLD = 0.9
+
+
+class Result(NamedTuple):
+    """`agreement` is the truth on the covered tasks.
+
+    `above` counts those above the cut, labelled ones too.
+    """
+
+    certified: bool
+    labels: int
+    covered: int = 0
+    above: int = 0
+    agreement: float = 1.0
+
+    @property
+    def false(self):
+        return self.certified and self.agreement < THRESHOLD
+
+
+def corpus(rng, agreement, size):
+    agreeing = round(agreement * size)
+    truths = [True] * agreeing + [False] * (size - agreeing)
+    rng.shuffle(truths)
+    return truths
+
+
+def run_round(rng, truths, confidences=None, most=1000, skips=0.0, cleared=0, earlier=0):
+    """People skip `skips` of the would-be disagreements, and label `cleared` easy tasks elsewhere per
+    label.
+    """
+    study = World().study
+    study = replace(study, rounds=(new_round(study, 0),) * earlier)
+    cuts = choose_cuts(confidences) if confidences else (None,)
+    round_ = replace(new_round(study, 0), state="collecting", salt=str(rng.random()), cuts=cuts)
+    bands = [band_of(cuts, confidence) for confidence in confidences] if confidences else [0] * len(truths)
+    orders = [
+        [*map(int, order)] for order in drawn_orders(study, round_, {str(n): b for n, b in enumerate(bands)})
+    ]
+    reserved = {task for order in orders for task in order}
+    easy = (task for task, agrees in enumerate(truths) if agrees and task not in reserved)
+    members, given, reached = Counter((band, "open") for band in bands), {}, [0] * len(cuts)
+
+    def settle(task, outcome, state):
+        given[task] = outcome
+        members.update({(bands[task], "open"): -1, (bands[task], state): 1})
+
+    def stage(cut):
+        while reached[cut] < len(orders[cut]) and orders[cut][reached[cut]] in given:
+            reached[cut] += 1
+        outcomes = [given[task] for task in orders[cut][: reached[cut]]]
+        return Stage(round_, cut, outcomes, members, reached[cut] == len(orders[cut]))
+
+    labels, skipped = 0, set()
+    while round_.state == "collecting" and labels < most:
+        cut = len(round_.passed)
+        task = orders[cut][reached[cut]]
+        if not truths[task] and rng.random() < skips:
+            given[task] = None
+            skipped.add(task)
+        else:
+            settle(task, truths[task], "agree" if truths[task] else "disagree")
+        for _, other in zip(range(cleared), easy, strict=False):
+            settle(other, None, "lost")
+        labels += 1
+        round_ = advance(round_, cache(stage))
+    if (evidence := certificate_of(round_, stage)) is None:
+        return Result(False, labels)
+    covered = [
+        x for n, x in enumerate(truths) if bands[n] <= evidence.cut and (n not in given or n in skipped)
+    ]
+    assert len(covered) == evidence.covered
+    return Result(True, labels, len(covered), evidence.population, sum(covered) / len(covered))
+
+
+def _easy_first(rng, size):
+    truths = corpus(rng, 0.99, size // 5) + corpus(rng, 0.845, size - size // 5)
+    return run_round(rng, truths), [truths]
+
+
+def _skipping(rng, size):
+    truths = corpus(rng, 0.87, size)
+    return run_round(rng, truths, skips=0.5), [[x for x in truths if x or rng.random() < 0.5]]
+
+
+def _three_labels(rng, size):
+    truths = corpus(rng, 0.89, size)
+    return run_round(rng, truths), [[x for x in truths[:400] for _ in range(3)]]
+
+
+def _cleared_before(rng, size):
+    return run_round(rng, corpus(rng, 0.891, size)), [corpus(rng, 0.945, size)]
+
+
+def _cleared_during(rng, size):
+    truths = corpus(rng, 0.93, size)
+    return run_round(rng, truths, cleared=size // 400), [truths]
+
+
+def _five_versions(rng, size):
+    versions = [corpus(rng, 0.8995, size) for _ in range(5)]
+    results = (run_round(rng, truths, earlier=n) for n, truths in enumerate(versions))
+    return next((result for result in results if result.certified), Result(False, 0)), versions
+
+
+def plain(agreement):
+    def scenario(rng, size):
+        truths = corpus(rng, agreement, size)
+        return run_round(rng, truths), [truths]
+
+    return scenario
+
+
+TRAPS = {
+    "true 0.85": plain(0.85),
+    "true 0.89": plain(0.89),
+    "true 0.899": plain(0.899),
+    "easy tasks first, 0.874": _easy_first,
+    "half of the disagreements skipped, 0.87": _skipping,
+    "three labels per task, 0.89": _three_labels,
+    "easy tasks cleared before the round, 0.891": _cleared_before,
+    "easy tasks cleared during the round, from 0.93": _cleared_during,
+    "five model versions, 0.8995": _five_versions,
+}
+"""Each gives our result, and the labels in the order in which a rule without a draw would meet them."""
+
+
+def point_estimate(labels):
+    """The label at which agreement so far first reaches the threshold, from 20 labels on."""
+    agreeing = 0
+    for n, agrees in enumerate(labels[:1000], 1):
+        agreeing += agrees
+        if n >= 20 and agreeing >= THRESHOLD * n:
+            return n
+    return None
+
+
+def audit_labels(rng, agreement, size):
+    """How many labels the audit takes to revoke, or None."""
+    outcomes = [rng.random() < agreement for _ in range(size)]
+    if not examine(outcomes, THRESHOLD).revokes:
+        return None
+    low, high = 0, size
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if examine(outcomes[:middle], THRESHOLD).revokes else (middle, high)
+    return high

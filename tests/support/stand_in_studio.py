@@ -1,0 +1,140 @@
+"""The part of Label Studio's API that we call, in memory.
+
+The fault test needs thousands of labels per seed, and a server that fails on cue, also after it has done the
+work.
+"""
+
+import itertools
+import json
+import random
+import threading
+from collections import Counter
+
+import httpx
+from werkzeug import Response
+from werkzeug.routing import Map, Rule
+
+from backend.clock import iso, now
+from tests.support import CONFIG
+from tests.support.receiver import Receiver
+from tests.support.wire import annotation, task
+
+_ROUTES = {
+    "/api/projects/1/": "project", "/api/projects/1/exports/": "snapshot",
+    "/api/projects/1/exports/1": "snapshot", "/api/users/": "users",
+    "/api/projects/1/exports/1/download": "download", "/api/projects/1/import/predictions": "imported",
+    "/api/tasks/": "listing", "/api/tasks/<int:number>/": "patch", "/api/dm/actions/": "action",
+    "/api/<any(ml, webhooks):kind>/": "things", "/api/<any(ml, webhooks):kind>/<int:number>": "things",
+    "/api/dm/<kind>/": "things", "/api/dm/<kind>/<int:number>": "things",
+}  # fmt: skip
+
+
+class StandInStudio(Receiver):
+    def __init__(self, seed):
+        self.tasks, self.notes_written, self.failing = {}, Counter(), 0.0
+        self.lock, self._rng, self._ids = threading.RLock(), random.Random(seed), itertools.count(1)
+        self.kept = {"ml": {}, "webhooks": {}, "views": {}}
+        self.settings = {
+            "id": 1, "created_at": "2027-01-02T17:09:23.957209Z", "title": "Faults", "label_config": CONFIG,
+            "expert_instruction": "", "maximum_annotations": 1, "sampling": "", "model_version": "",
+            "show_collab_predictions": True, "evaluate_predictions_automatically": False,
+        }  # fmt: skip
+        self._map = Map(
+            [Rule(path, endpoint=name) for path, name in _ROUTES.items()], strict_slashes=False
+        ).bind("")
+        super().__init__(self._answer, record=False)
+        self.variables = {"LABEL_STUDIO_URL": self.url, "LABEL_STUDIO_API_KEY": "token"}
+
+    def add(self, count):
+        made = [task(updated_at=iso(now()), annotations=[], predictions=[]) for _ in range(count)]
+        with self.lock:
+            self.tasks |= {one["id"]: one for one in made}
+        return made
+
+    def store(self, task, kind, item):
+        with self.lock:
+            task[kind].append({"id": next(self._ids), "created_at": iso(now())} | item)
+            task |= {"updated_at": iso(now()), f"total_{kind}": len(task[kind])}
+            return task[kind][-1]
+
+    def _answer(self, request):
+        name, values = self._map.match(request.path)
+        fails = self._rng.random() < self.failing
+        if not (fails and self._rng.random() < 0.5):
+            if request.path.startswith("/api/ml") and request.method != "GET":
+                self._set_up(request.json)
+            with self.lock:
+                body = json.dumps(getattr(self, f"_{name}")(request, **values))
+        return Response(
+            '{"detail": "down"}' if fails else body, 500 if fails else 200, mimetype="application/json"
+        )
+
+    def _set_up(self, backend):
+        body = {"project": "1.1798909763", "schema": CONFIG, "extra_params": backend["extra_params"]}
+        httpx.post(
+            f"{backend['url']}/setup",
+            json=body,
+            auth=(backend["basic_auth_user"], backend["basic_auth_pass"]),
+        )
+
+    def _project(self, request):
+        self.settings |= request.json if request.method == "PATCH" else {}
+        labels, predictions = (
+            sum(len(t[kind]) for t in self.tasks.values()) for kind in ("annotations", "predictions")
+        )
+        totals = {
+            "task_number": len(self.tasks),
+            "total_annotations_number": labels,
+            "skipped_annotations_number": 0,
+        }
+        return self.settings | totals | {"total_predictions_number": predictions}
+
+    def _snapshot(self, request):
+        return {"id": 1, "status": "completed"}
+
+    def _download(self, request):
+        return list(self.tasks.values())
+
+    def _users(self, request):
+        return []
+
+    def _listing(self, request):
+        query, found = json.loads(request.args["query"]), self.tasks.values()
+        if "selectedItems" in query:
+            found = [self.tasks[number] for number in query["selectedItems"]["included"]]
+        elif (first := query["filters"]["items"][0])["filter"].endswith("updated_at"):
+            found = [task for task in found if task["updated_at"] > first["value"]]
+        else:
+            found = [task for task in found if not task["annotations"]]
+        return {"tasks": found[: int(request.args["page_size"])], "total": len(found)}
+
+    def _patch(self, request, number):
+        self.notes_written[number] += 1
+        self.tasks[number] |= request.json | {"updated_at": iso(now())}
+
+    def _imported(self, request):
+        for prediction in request.json:
+            self.store(self.tasks[prediction["task"]], "predictions", prediction)
+
+    def _action(self, request):
+        for one in map(self.tasks.get, request.json["selectedItems"]["included"]):
+            if request.args["id"] == "delete_tasks_predictions":
+                one |= {"predictions": [], "total_predictions": 0}
+            parents = {made.get("parent_prediction") for made in one["annotations"]}
+            for p in one["predictions"]:
+                if p["model_version"] == request.json["model_version"] and p["id"] not in parents:
+                    copy = {
+                        "result": p["result"],
+                        "parent_prediction": p["id"],
+                        "updated_by": None,
+                        "lead_time": None,
+                    }
+                    self.store(one, "annotations", annotation(one) | copy)
+
+    def _things(self, request, kind, number=None):
+        kept = self.kept[kind]
+        if request.method == "GET":
+            return list(kept.values())
+        number = number or next(self._ids)
+        kept[number] = kept.get(number, {"id": number, "state": "CO"}) | request.json
+        return kept[number]

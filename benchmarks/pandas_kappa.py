@@ -1,6 +1,4 @@
-"""The baseline for `report FILE`: Cohen's kappa per arm and nothing else, as a data scientist would
-write it.
-"""
+"""The baseline for `report FILE`: only Cohen's kappa per arm, as a data scientist would write it."""
 
 import json
 import sys

@@ -21,8 +21,8 @@ def e_value(population: int, bad: int, n: int, misses: int) -> float:
         return 0.0
     if n - misses > good:
         return _CEILING
-    # The sum over D of C(D, d) C(N - D, n - d) is a hypergeometric tail: C(D0, j) C(N + 1 - D0, n + 1 - j), j
-    # > d.
+    # The sum over D of C(D, d) C(N - D, n - d) is a hypergeometric tail:
+    # the sum over j > d of C(D0, j) C(N + 1 - D0, n + 1 - j).
     j = misses + 1
     term = (bad - misses) / j * (good + 1) / (good + 1 - n + misses) / bad
     total = 0.0

@@ -78,9 +78,8 @@ def prove(study: Study, tasks: Iterable[Task]) -> Certificate:
         (round_.handed or round_.passed[-1]).cut
     ).evidence()
     claim = (
-        f"With {round_.confidence:.1%} confidence, {round_.version} agrees with unassisted people on "
-        "at least "
-        f"{round_.threshold:.1%} of the {evidence.covered:,} tasks covered."
+        f"With {round_.confidence:.1%} confidence, {round_.version} agrees with unassisted people on at "
+        f"least {round_.threshold:.1%} of the {evidence.covered:,} tasks covered."
     )
     return Certificate(
         claim,

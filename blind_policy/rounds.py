@@ -175,9 +175,7 @@ class Stage(NamedTuple):
         return n >= 30 and wilson(Share(agree / n, n), 2.6).high < self.round.threshold
 
     def labels_expected(self, spoilt: int) -> int | None:
-        """More labels to pass if agreement stays as it looks, with `spoilt` slots that can never be
-        filled.
-        """
+        """More labels to pass if agreement stays as it looks, with `spoilt` slots left unfilled."""
         agree, n = self.labelled
         population, covered, seen = self.sizes
         # Before there are labels, assume that half of the allowed disagreement is used.

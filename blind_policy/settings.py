@@ -17,9 +17,8 @@ Display = Literal["blind_sample", "after_label", "before_label"]
 MODES = {
     "blind_sample": "Annotators get a suggestion on every task but the blind ones.",
     "after_label": (
-        "Annotators get no suggestion, and see the model's label and rationale after a disagreeing "
-        "submit. Our "
-        "predictions are removed from unlabelled tasks, which stay exposed."
+        "Annotators get no suggestion, and see the model's label and rationale after a disagreeing submit. "
+        "Our predictions are removed from unlabelled tasks, which stay exposed."
     ),
     "before_label": (
         "Annotators get a suggestion on every task. Blind tasks that they open are exposed for good."

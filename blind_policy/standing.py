@@ -42,8 +42,7 @@ def during_round(study: Study, round_: Round, stage: Callable[[int], Stage], spo
     elif not handoff.collecting:
         handoff.advice.append(
             "The round ended without a certificate. Improve the model or its instructions, or try its "
-            "confident "
-            f"part with `blind-policy certify {study.project} --partial`."
+            f"confident part with `blind-policy certify {study.project} --partial`."
         )
     if handoff.collecting:
         handoff.labels_expected = current.labels_expected(spoilt)
@@ -75,9 +74,8 @@ def _hindrances(current: Stage, handoff: Handoff, spoilt: int) -> list[str]:
 
 def when_stale(study: Study, round_: Round) -> Handoff:
     advice = (
-        f"The model, prompt, label config or the bar changed after round {round_.number} opened, which "
-        "voids it. "
-        f"Run `blind-policy certify {study.project}` for a new one."
+        f"The model, prompt, label config or the bar changed after round {round_.number} opened, which voids "
+        f"it. Run `blind-policy certify {study.project}` for a new one."
     )
     return Handoff("stale", advice=[advice], round=round_.number, threshold=round_.threshold)
 
@@ -101,9 +99,8 @@ def after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
     elif round_.state == "revoked":
         handoff.status = "revoked"
         handoff.advice = [
-            f"The audit found agreement under {round_.threshold:.0%}: {audit.agree:,} of {audit.n:,}. "
-            "The machine "
-            f"labels are marked as revoked in exports, and `{command} --undo` removes them."
+            f"The audit found agreement under {round_.threshold:.0%}: {audit.agree:,} of {audit.n:,}. The "
+            f"machine labels are marked as revoked in exports, and `{command} --undo` removes them."
         ]
     else:
         handoff.status = "handed_off"

@@ -1,6 +1,4 @@
-"""`export`: the dataset with each label's provenance, and without any answer that may not be
-disclosed yet.
-"""
+"""`export`: the dataset with each label's provenance, and no answer that may not be disclosed yet."""
 
 import csv
 import io

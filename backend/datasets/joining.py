@@ -1,6 +1,4 @@
-"""`report FILE --project ID`: a plain export's labels, with the answers and exposures that the store
-holds.
-"""
+"""`report FILE --project ID`: a plain export's labels, with the stored answers and exposures."""
 
 from typing import IO
 

@@ -46,8 +46,7 @@ def report_table(file: IO[bytes]) -> Report:
             if first != label:
                 raise UserError(
                     f"Line {line} has the label {label[:40]!r} and line {at} has {first[:40]!r}, which "
-                    "differ only in "
-                    "letter case; spell them alike if they are one label, or rename one."
+                    "differ only in letter case; spell them alike if they are one label, or rename one."
                 )
         repeat = bool(annotator) and (annotator, condition, 0) in items[item]
         place = line if repeat or not annotator or not (human and model) else 0
@@ -113,9 +112,8 @@ def _rows(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
                 continue
             if len(cells) < needed or "".join(cells[len(header) :]).strip():
                 raise UserError(
-                    f"Line {line} has {len(cells)} cells where the header has {len(header)}; the file "
-                    "may be truncated, "
-                    "or a cell may need quotes."
+                    f"Line {line} has {len(cells)} cells where the header has {len(header)}; the file may be "
+                    "truncated, or a cell may need quotes."
                 )
             yield (
                 line,

@@ -33,10 +33,9 @@ def certificate_document(certificate: Certificate) -> Document:
         ),
     )
     draw = (
-        f"The population was ordered by a hash keyed with the salt {certificate.draw.salt}, which was "
-        "drawn after the "
-        f"population was fixed. Each task had a chance of {certificate.draw.inclusion_probability:.4g} "
-        "of being among those used."
+        f"The population was ordered by a hash keyed with the salt {certificate.draw.salt}, which was drawn "
+        "after the population was fixed. Each task had a chance of "
+        f"{certificate.draw.inclusion_probability:.4g} of being among those used."
     )
     warnings = [_STATES[certificate.state]] if certificate.state in _STATES else []
     warnings += [] if certificate.holds else ["The labels at hand do not support the claim."]

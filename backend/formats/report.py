@@ -152,9 +152,8 @@ def _estimates(report: Report) -> Blocks:
         rows["Cohen's kappa"] = f"{_number(report.blind.kappa)} blind, {_number(report.shown.kappa)} shown"
     if relabels.revealed:
         rows["Relabels after a reveal"] = (
-            f"{relabels.n:,} of {relabels.revealed:,} revealed disagreements changed, "
-            f"{relabels.switched:,} to the "
-            f"model's label ({relabels.switch_rate:.0%} switched)"
+            f"{relabels.n:,} of {relabels.revealed:,} revealed disagreements changed, {relabels.switched:,} "
+            f"to the model's label ({relabels.switch_rate:.0%} switched)"
         )
     if pace:
         rows["Typical seconds per label"] = (
@@ -319,9 +318,8 @@ def _usage(report: Report) -> Blocks:
             + (f" of a budget of {usage.budget:,.2f}" if usage.budget else "")
         )
         blocks.append(
-            f"{usage.calls:,} calls took {usage.input_tokens:,} prompt and {usage.output_tokens:,} "
-            f"reply tokens{cost}. "
-            f"{usage.waiting:,} tasks are queued."
+            f"{usage.calls:,} calls took {usage.input_tokens:,} prompt and {usage.output_tokens:,} reply "
+            f"tokens{cost}. {usage.waiting:,} tasks are queued."
             + (f" No answers are coming, because {usage.problem}." if usage.problem else "")
         )
     failures: list[list[str | Cell]] = [
@@ -341,9 +339,8 @@ def _missing(report: Report) -> Blocks:
 def _method(report: Report) -> Blocks:
     rule = "; ".join(f"{control} has {criterion}" for control, criterion in report.rule.items())
     return [
-        "A blind label is a person's first label on a task for which they had seen no answer of the "
-        "model. A shown "
-        "label was given with a suggestion. Intervals are 95% and clustered by task: Wilson's for agreement, "
-        "Newcombe's for gaps.",
+        "A blind label is a person's first label on a task for which they had seen no answer of the model. A "
+        "shown label was given with a suggestion. Intervals are 95% and clustered by task: Wilson's for "
+        "agreement, Newcombe's for gaps.",
         *([f"A label agrees with the model when {rule}."] if rule else []),
     ]

@@ -84,8 +84,7 @@ class Installation:
                 # Sent even when nothing differs: the password cannot be read back, and this tests the link.
                 self._call("PATCH", f"/api/ml/{found['id']}", body)
             else:
-                # Label Studio can save the backend and still answer with an error, when it refuses its
-                # webhook.
+                # When it refuses the webhook, Label Studio saves the backend and still gives an error.
                 self.undo.callback(self.remove_backend)
                 self._call("POST", "/api/ml/", body)
         except LabelStudioError as error:

@@ -162,9 +162,7 @@ def read_result(items: list[Item] | None) -> Result:
 
 
 def _storable(value: Any, depth: int = 0) -> Any:
-    """Label Studio takes any JSON, but MessagePack has no integer past 64 bits and its decoder a
-    limit on depth.
-    """
+    """Label Studio takes any JSON, but MessagePack limits integers to 64 bits, and depth too."""
     if depth > _MAX_DEPTH:
         return None
     if isinstance(value, dict):

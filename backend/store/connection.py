@@ -77,17 +77,14 @@ class Replicas:
         self._known: dict[str, tuple[float, bool]] = {}
 
     def confirm(self, key: str, writes: int) -> None:
-        """Returns once a replica, if there is any, has the first `writes` writes that the hash `key`
-        counts.
-        """
+        """Returns once a replica, if there is any, has the first `writes` writes of the hash `key`."""
         until, present = self._known.get(key, (0, False))
         if time.monotonic() > until:
             present = primaries(self._redis, key)[0].info("replication").get("connected_slaves", 0) > 0
             self._known[key] = time.monotonic() + 1, present
         if not present:
             return
-        # WAIT covers only its own connection's writes, so it follows one more, which replicates after the
-        # rest.
+        # WAIT covers only its own connection's writes, so it follows one more, which replicates last.
         script = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HINCRBY', KEYS[1], 'writes', 1)"
         together = primaries(self._redis, key)[0].pipeline(transaction=False)
         count, copies = together.eval(script, 1, key).wait(1, _REPLICA_MILLISECONDS).execute()

@@ -39,9 +39,8 @@ class Plan(NamedTuple):
                 "unexposed."
             )
         return (
-            f"The round will certify as many of the {self.population:,} unlabelled tasks as it can, "
-            "starting with those "
-            f"where the model is most confident. {self.wanted.estimate}"
+            f"The round will certify as many of the {self.population:,} unlabelled tasks as it can, starting "
+            f"with those where the model is most confident. {self.wanted.estimate}"
         )
 
 

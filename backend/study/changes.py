@@ -109,9 +109,8 @@ def answerable(study: Study) -> Form:
     form = reading.form.narrowed(study.settings.rule.compared, language_model)
     if not form.controls:
         raise UnsupportedConfig(
-            "A language model can answer none of the label config's controls, since it gets no audio "
-            "or video and "
-            "draws no boxes; set source_url to an ML backend that can."
+            "A language model can answer none of the label config's controls, since it gets no audio or "
+            "video and draws no boxes; set source_url to an ML backend that can."
         )
     return form
 

@@ -110,9 +110,8 @@ def _check_backends(
         if not ours or backend["id"] != ours["id"]:
             raise UserError(
                 f"Project {project.id} already has the ML backend {backend['title']!r}, and Label Studio "
-                "asks only one; remove it under Settings > Model, then connect again, with source_url "
-                "set to its "
-                "address if it is to keep answering."
+                "asks only one; remove it under Settings > Model, then connect again, with source_url set to "
+                "its address if it is to keep answering."
             )
 
 

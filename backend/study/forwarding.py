@@ -1,6 +1,4 @@
-"""Passes annotation events on to a team's own backend, so that it goes on learning, but never from a
-blind label.
-"""
+"""Passes annotation events on to a team's own backend, so that it learns, but never from a blind label."""
 
 from collections.abc import Sequence
 from uuid import uuid4

@@ -47,9 +47,8 @@ class Plan(NamedTuple):
 
     def __str__(self) -> str:
         return (
-            f"Round {self.round.number} covers {self.covered:,} tasks: {self.covered - self.audit:,} "
-            "get the model's "
-            f"label, and {self.audit:,} are held back for the audit. {self.wanted.estimate}"
+            f"Round {self.round.number} covers {self.covered:,} tasks: {self.covered - self.audit:,} get the "
+            f"model's label, and {self.audit:,} are held back for the audit. {self.wanted.estimate}"
         )
 
 
@@ -89,9 +88,8 @@ def _missing(study: Study, status: Handoff) -> str:
             else "more are needed"
         )
         return (
-            f"round {status.round} has {status.labels:,} blind labels and a lower bound of "
-            f"{status.low:.0%}, against "
-            f"{status.threshold:.0%}; {more} from the Blind queue."
+            f"round {status.round} has {status.labels:,} blind labels and a lower bound of {status.low:.0%}, "
+            f"against {status.threshold:.0%}; {more} from the Blind queue."
         )
     return status.advice[0][0].lower() + status.advice[0][1:]
 

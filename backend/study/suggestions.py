@@ -57,9 +57,7 @@ def suggest(services: Services, request: PredictRequest) -> list[Any]:
 def _ask(
     services: Services, study: Study, tasks: dict[str, Task], payloads: dict[str, TaskPayload]
 ) -> list[Future[None]]:
-    """A withheld answer is computed too, since the label will be compared with it, but nobody waits
-    for it.
-    """
+    """A withheld answer is computed too, to compare the label with, but nobody waits for it."""
     awaited = []
     for task in sorted(tasks.values(), key=lambda task: is_withheld(study, task)):
         shown = not is_withheld(study, task)

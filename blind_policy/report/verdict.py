@@ -46,9 +46,8 @@ def verdict(report: Report) -> str:
         )
     more = report.soundness.more_labels
     return (
-        f"The labels so far neither show anchoring nor rule it out: the gap is {points(gap.value)} "
-        f"points {span}. "
-        f"Trust the blind figure, {trusted}."
+        f"The labels so far neither show anchoring nor rule it out: the gap is {points(gap.value)} points "
+        f"{span}. Trust the blind figure, {trusted}."
         + (f" About {more:,} more labels would show a 10-point gap." if more else "")
     )
 
@@ -66,9 +65,8 @@ def warnings(report: Report, threshold: float) -> list[str]:
         )
     if sound.skip_mismatch:
         found.append(
-            f"People skip {sound.blind_skips.rate:.0%} of blind tasks and {sound.shown_skips.rate:.0%} "
-            "of shown "
-            "ones, so the arms are no longer alike."
+            f"People skip {sound.blind_skips.rate:.0%} of blind tasks and {sound.shown_skips.rate:.0%} of "
+            "shown ones, so the arms are no longer alike."
         )
     if report.ceiling and report.ceiling.below_threshold:
         found.append(

@@ -56,8 +56,7 @@ def test_every_template_is_suggested_or_explained():
         found["some" if any("left alone" in note for note in config_notes(study)) else "all"] += 1
     counts = " ".join((ROOT / "docs/controls.md").read_text().split())
     assert (
-        f"Of the {found.total()} templates that ship with Label Studio, the LLM answers every control "
-        f"of {found['all']} and "
-        f"some of {found['some']}. Another {found['source']} need your own backend as the source, and "
-        f"{found['none']} have"
+        f"Of the {found.total()} templates that ship with Label Studio, the LLM answers every control of "
+        f"{found['all']} and some of {found['some']}. Another {found['source']} need your own backend as the "
+        f"source, and {found['none']} have"
     ) in counts

@@ -1,6 +1,4 @@
-"""Each kind of control in Chromium: prefilled, submitted unchanged as agreement, and changed as
-disagreement.
-"""
+"""Each kind of control in Chromium: prefilled, an agreement if unchanged, and a disagreement if changed."""
 
 import base64
 import struct

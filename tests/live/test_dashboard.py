@@ -21,9 +21,11 @@ def admin(browser, stack):
         "console", lambda message: "Content Security Policy" in message.text and faults.append(message.text)
     )
     page.goto(stack.url)
+    expect(page.get_by_label("Admin password")).to_be_focused()
     page.keyboard.type(stack.services.admin_login()[1])
     with page.expect_navigation():
         page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", name="Projects")).to_be_visible()
     yield page
     page.context.close()
     assert faults == []

@@ -9,14 +9,14 @@ import subprocess
 import pytest
 
 from backend.local.processes import Process
-from tests.support import ROOT
+from tests.support import ROOT, eventually
 from tests.support.browser import Annotator
 from tests.support.stack import BIN
 
 
-def start(folder, log):
+def start(folder, log, *options):
     variables = {"BLIND_POLICY_HOME": str(folder), "OPENAI_MODEL": ""}
-    demo = Process("The demo", [BIN / "blind-policy", "demo"], folder / log, variables, folder)
+    demo = Process("The demo", [BIN / "blind-policy", "demo", *options], folder / log, variables, folder)
     return demo.wait_until(lambda: "Ctrl-C stops" in demo.log.read_text(), 800)
 
 
@@ -24,8 +24,8 @@ def printed(demo, name):
     return re.search(rf"{name}: +(\S+)", demo.log.read_text())[1]
 
 
-def report(folder):
-    command = f". {folder}/demo/env && blind-policy report 1 --format json"
+def report(folder, project=1):
+    command = f". {folder}/demo/env && blind-policy report {project} --format json"
     return json.loads(subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout)
 
 
@@ -59,8 +59,11 @@ def test_demo_shows_real_suggestions_stops_on_ctrl_c_and_resumes(tmp_path, brows
         with pytest.raises(ConnectionRefusedError):
             socket.create_connection(("127.0.0.1", int(port)))
 
-    with start(tmp_path, "second.log") as demo:
+    with start(tmp_path, "second.log", "--simulate") as demo:
         assert printed(demo, "Password") == login[1]
         after = report(tmp_path)
         assert (after["shown"], after["tasks"], after["blind_tasks"]) == (before["shown"], 201, 41)
+        simulated = eventually(lambda: (found := report(tmp_path, 2))["shown"]["n"] > 60 and found, 180)
+        assert simulated["gap"] and simulated["ceiling"]
+        assert [person["name"].split()[0] for person in simulated["by_annotator"]] == ["Simulated"] * 3
         demo.stop(signal.SIGINT)

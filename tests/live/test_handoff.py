@@ -84,7 +84,7 @@ def test_certify_handoff_audit_and_undo(project, annotator, tmp_path):
     for task in audit[:10]:
         submit(study, task, "Negative")
     status = study.report()["handoff"]
-    assert (status["status"], status["audit"]["n"]) == ("revoked", 10)
+    assert (status["status"], status["audit"]["agree"]) == ("revoked", 0) and status["audit"]["n"] >= 3
     cli("export", study.id, "-o", tmp_path / "dataset.json")
     labels = [
         x
@@ -187,7 +187,7 @@ def test_confident_part_is_handed_over_automatically_and_the_rest_is_verified(pr
 
 def test_killed_handoff_resumes_without_duplicates(project, tmp_path):
     study = project(1200)
-    study.connect()
+    study.connect("prepare_ahead=0")
     assert "answered 1,200 tasks" in study.stack.cli("prelabel", study.id)
     assert not study.call("GET", "/api/predictions/", project=study.id)
     study.stack.cli("certify", study.id)

@@ -63,7 +63,7 @@ def test_source_hears_of_no_blind_task_and_its_new_version_is_ours(project, dete
 
 def test_files_come_through_label_studio_and_never_from_a_private_address(project, model):
     study = project(0, f'<View>{IMAGE}<Rating name="c" toName="i"/></View>')
-    study.server.api.post(f"{study.path}import", files={"a.png": png()}).raise_for_status()
+    study.server.api.post(f"{study.path}import", files={"file": ("a.png", png())}).raise_for_status()
     (uploaded,) = study.listed()
     with Receiver() as private:
         port = private.url.rpartition(":")[2]

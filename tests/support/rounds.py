@@ -38,9 +38,7 @@ def corpus(rng, agreement, size):
 
 
 def run_round(rng, truths, confidences=None, most=1000, skips=0.0, cleared=0, earlier=0):
-    """People skip `skips` of the would-be disagreements, and label `cleared` easy tasks elsewhere per
-    label.
-    """
+    """People skip `skips` of the would-be disagreements, and clear `cleared` easy tasks per label."""
     study = World().study
     study = replace(study, rounds=(new_round(study, 0),) * earlier)
     cuts = choose_cuts(confidences) if confidences else (None,)

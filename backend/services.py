@@ -1,5 +1,6 @@
 """The one place where the parts are wired together."""
 
+import gc
 import time
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -93,6 +94,8 @@ class Services:
     def warm_up(self) -> "Services":
         """Builds every part now, so that no request waits for an import and no two threads race to build."""
         _ = self._answers, self.knows_label_studio and self.label_studio
+        # Otherwise each full collection walks all that was imported, and holds every request up.
+        gc.freeze()
         return self
 
     def ml_login(self) -> tuple[str, str]:

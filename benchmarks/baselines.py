@@ -23,7 +23,7 @@ class InRequest(LabelStudioMLBase):
     client = openai.OpenAI()
 
     def predict(self, tasks, **kwargs):
-        schema = {"properties": {"label": {"type": "string", "enum": ["Positive", "Negative", "Neutral"]}}}
+        schema = {"type": "object", "properties": {"label": {"enum": ["Positive", "Negative", "Neutral"]}}}
         answer_format = {"type": "json_schema", "json_schema": {"name": "label", "schema": schema}}
         replies = (
             self.client.chat.completions.create(

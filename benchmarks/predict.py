@@ -13,22 +13,23 @@ from tests.support.stack import Stack
 from tests.support.wire import key, task
 
 
-def _hammer(port, uid, login, numbers):
-    client, tasks, started = Client(port, uid, login), [*map(payload, numbers)], time.perf_counter()
-    done = 0
+def _hammer(port, uid, login, numbers, started):
+    client, tasks, done = Client(port, uid, login), [*map(payload, numbers)], 0
+    time.sleep(started - time.perf_counter())
     while done < len(tasks) and time.perf_counter() < started + 3:
         client.predict([tasks[done]])
         done += 1
-    return done, started, time.perf_counter()
+    return done, time.perf_counter()
 
 
 def throughput(client, numbers):
+    """The clients start together, once each has built its requests."""
+    started = time.perf_counter() + 2
     with ProcessPoolExecutor(8) as pool:
-        futures = [
-            pool.submit(_hammer, client.port, client.uid, client.login, numbers[n::8]) for n in range(8)
-        ]
-        done, starts, ends = zip(*(future.result() for future in futures), strict=True)
-    return f"{sum(done) / (max(ends) - min(starts)):,.0f}"
+        login = client.port, client.uid, client.login
+        futures = [pool.submit(_hammer, *login, numbers[n::8], started) for n in range(8)]
+        done, ends = zip(*(future.result() for future in futures), strict=True)
+    return f"{sum(done) / (max(ends) - started):,.0f}"
 
 
 def cold(client, runs):

@@ -31,7 +31,7 @@ def _port(text: str) -> int:
     return int(text)
 
 
-def _trials(text: str) -> int:
+def _few(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) <= 100:
         raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1 to 100")
     return int(text)
@@ -63,6 +63,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     serve = add("serve", "running.serve", "run the web server and a worker", project=False)
     serve.add_argument("--host", default="127.0.0.1", help="address to listen on (default %(default)s)")
     serve.add_argument("-p", "--port", type=_port, default=9090, help="default %(default)s")
+    serve.add_argument("--processes", metavar="N", type=_few, default=2, help="default %(default)s")
     serve.add_argument(
         "--no-worker", action="store_true", help="leave background work to `blind-policy worker`"
     )
@@ -101,7 +102,7 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
     prelabel = add("prelabel", "handing_off.prelabel", "compute the model's answers ahead, into our store")
     prelabel.add_argument(
-        "--try", dest="trials", metavar="N", type=_trials, help="print the prompt and N answers"
+        "--try", dest="trials", metavar="N", type=_few, help="print the prompt and N answers"
     )
 
     certify = add("certify", "handing_off.certify", "open a certification round, or say how it stands")

@@ -6,6 +6,7 @@ import signal
 import socket
 from argparse import Namespace
 from contextlib import ExitStack
+from functools import partial
 
 from backend.cli.context import open_services
 from backend.environment import Environment
@@ -43,9 +44,8 @@ def serve(arguments: Namespace) -> None:
         Services(environment, url).warm_up()
         log.info("The dashboard is at http://%s:%s; `blind-policy password` prints its password.", host, port)
         try:
-            server.serve(
-                lambda: create_app(environment=environment, worker=not arguments.no_worker), host, port
-            )
+            build = partial(create_app, environment=environment, worker=not arguments.no_worker)
+            server.serve(build, host, port, arguments.processes)
         finally:
             # gunicorn's forked children leave through here too, and must not take Redis with them.
             if os.getpid() != parent:

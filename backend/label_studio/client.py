@@ -21,7 +21,8 @@ from backend.label_studio.payloads import Project, TaskPayload, decode
 from blind_policy.errors import UserError
 
 _PAGE = 200
-_EXPORT_SECONDS = 3600
+_SHORT_PAGE = 50
+_BULK_SECONDS = 3600
 
 
 class LabelStudioError(UserError):
@@ -42,7 +43,10 @@ class LabelStudio:
         if not (token.isascii() and token.isprintable()):
             raise UserError("LABEL_STUDIO_API_KEY holds characters that no token has; copy it again.")
         try:
-            self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(120, connect=5))
+            # On a connection that is kept alive, each reply of Label Studio's own server waits 40 ms for
+            # a delayed TCP acknowledgement.
+            limits = httpx.Limits(max_keepalive_connections=0)
+            self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(120, connect=5), limits=limits)
         except httpx.InvalidURL as error:
             raise UserError(f"LABEL_STUDIO_URL is not an address: {error}.") from None
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
@@ -93,6 +97,16 @@ class LabelStudio:
             body = {"selectedItems": {"all": False, "included": list(ids)}, **fields}
             self.call("POST", "/api/dm/actions/", body, id=action, project=project)
 
+    def import_predictions(self, project: int, predictions: Sequence[dict[str, Any]]) -> None:
+        if predictions:
+            path = f"/api/projects/{project}/import/predictions"
+            self.request("POST", path, json=predictions, timeout=_BULK_SECONDS)
+
+    def annotate_from_predictions(self, project: int, ids: Sequence[int], version: str) -> None:
+        """Passes over any task that has been labelled since the caller last looked."""
+        unlabelled = _where(("total_annotations", "equal", "Number", 0))
+        self.act("predictions_to_annotations", project, ids, model_version=version, **unlabelled)
+
     def project(self, number: int) -> tuple[Project, int]:
         """The project, and the time by Label Studio's own clock, to the second."""
         try:
@@ -112,7 +126,11 @@ class LabelStudio:
 
     def tasks_changed(self, project: int, since: int, limit: int) -> list[TaskPayload] | None:
         """None if there are more than `limit`."""
-        page = self._list(project, _where(("updated_at", "greater", "Datetime", iso(since))), limit)
+        query = _where(("updated_at", "greater", "Datetime", iso(since)))
+        # Listing is slow, so a short page comes first, and tells whether a long one would be of use.
+        page = self._list(project, query, min(limit, _SHORT_PAGE))
+        if len(page.tasks) < page.total <= limit:
+            page = self._list(project, query, limit)
         return page.tasks if page.total <= len(page.tasks) else None
 
     def next_tasks(self, project: int, count: int) -> list[TaskPayload]:
@@ -133,10 +151,10 @@ class LabelStudio:
         """Only this form of export gives predictions whole."""
         exports = f"/api/projects/{project}/exports/"
         body = {"title": "blind-policy check", "serialization_options": {"predictions": {"only_id": False}}}
-        snapshot = self.request("POST", exports, json=body, timeout=_EXPORT_SECONDS).json()
+        snapshot = self.request("POST", exports, json=body, timeout=_BULK_SECONDS).json()
         path = f"{exports}{snapshot['id']}"
         try:
-            deadline = time.monotonic() + _EXPORT_SECONDS
+            deadline = time.monotonic() + _BULK_SECONDS
             while snapshot["status"] in ("created", "in_progress") and time.monotonic() < deadline:
                 time.sleep(1)
                 snapshot = self.call("GET", path)

@@ -99,7 +99,9 @@ def _start(environment: Environment, folder: Path, running: ExitStack, simulate:
 
     _step(4, "Starting the backend")
     port = free_port(9090)
-    processes.append(running.enter_context(start_backend(folder / "backend.log", port, variables)))
+    # The small model answers one task at a time, and one process can put a waiting annotator first.
+    backend = start_backend(folder / "backend.log", port, variables, "--processes", "1")
+    processes.append(running.enter_context(backend))
 
     _step(5, "Connecting the sample project")
     services = Services(Environment({**environment.variables, **variables}), variables["REDIS_URL"])

@@ -166,10 +166,13 @@ class Tasks:
                 continue
             records.append((name, len(blobs) + 2))
             blobs += (old or b"", new)
+            before = _decode(old) if old else None
+            # A listing of the whole project changes nothing else in most records.
+            if before and replace(before, listed_at=task.listed_at) == task:
+                continue
             totals.update(_totals(task))
             cells.update(count_task(study, task))
-            if old:
-                before = _decode(old)
+            if before:
                 totals.subtract(_totals(before))
                 if before.counted == basis:
                     cells.subtract(count_task(study, before))

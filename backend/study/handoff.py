@@ -32,6 +32,8 @@ from blind_policy.report import build_report
 from blind_policy.report.model import Handoff
 from blind_policy.study import Round, Study
 
+# Label Studio recounts the whole project after each import, so imports have to be few.
+_BATCH_IMPORTED = 20_000
 _BATCH = 500
 _BATCH_UNDONE = 200
 
@@ -137,9 +139,10 @@ def hand_off(services: Services, uid: str, plan: Plan, progress: Progress) -> in
         ]
         todo.sort(key=lambda task: task.id)
         written = 0
-        for start in range(0, len(todo), _BATCH):
-            progress("Writing labels", start, len(todo))
-            written += _write(services, study, round_, todo[start : start + _BATCH])
+        for start in range(0, len(todo), _BATCH_IMPORTED):
+            progress("Writing labels", written, len(todo))
+            for count in _write(services, study, round_, todo[start : start + _BATCH_IMPORTED]):
+                progress("Writing labels", written := written + count, len(todo))
         progress("Writing labels", len(todo), len(todo))
         change_round(store, uid, round_, replace(round_, state="handed_off"))
         return written
@@ -183,7 +186,8 @@ def _cover(services: Services, study: Study, cut: int) -> Study:
     return study
 
 
-def _write(services: Services, study: Study, round_: Round, batch: Sequence[Task]) -> int:
+def _write(services: Services, study: Study, round_: Round, batch: Sequence[Task]) -> Iterator[int]:
+    """Gives the number of labels after each step."""
     store, label_studio = services.store, services.label_studio
     # An interrupted run may have got further than it knew.
     _refresh(services, study, [task.key for task in batch if any(e.way == "handoff" for e in task.exposures)])
@@ -204,12 +208,12 @@ def _write(services: Services, study: Study, round_: Round, batch: Sequence[Task
         for task, answer in answered
         if not _handed_predictions(task)
     ]
-    if predictions:
-        label_studio.call("POST", f"/api/projects/{study.project}/import/predictions", predictions)
-    label_studio.act(
-        "predictions_to_annotations", study.project, [task.id for task, _ in answered], model_version=name
-    )
-    return len(answered)
+    label_studio.import_predictions(study.project, predictions)
+    for start in range(0, len(answered), _BATCH):
+        tasks = store.tasks.read(study.uid, [task.key for task, _ in answered[start : start + _BATCH]]).tasks
+        ids = [task.id for task in tasks.values() if not is_labelled(task)]
+        label_studio.annotate_from_predictions(study.project, ids, name)
+        yield len(ids)
 
 
 def _refresh(services: Services, study: Study, keys: Sequence[str]) -> dict[str, Task]:

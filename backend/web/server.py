@@ -16,12 +16,13 @@ OPTIONS: dict[str, Any] = {
 }
 
 
-def serve(build: Callable[[], Flask], host: str, port: int) -> None:
+def serve(build: Callable[[], Flask], host: str, port: int, processes: int) -> None:
     class Server(BaseApplication):  # type: ignore[misc]
         def load_config(self) -> None:
             address = f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+            options = {**OPTIONS, "bind": address, "workers": processes, "loglevel": "warning"}
             # Newer gunicorns open a control socket at one fixed path, which two servers would fight over.
-            options = {**OPTIONS, "bind": address, "loglevel": "warning", "control_socket_disable": True}
+            options["control_socket_disable"] = True
             for name in options.keys() & self.cfg.settings.keys():
                 self.cfg.set(name, options[name])
 

@@ -199,3 +199,14 @@ def test_killed_handoff_resumes_without_duplicates(project, tmp_path):
     assert study.served_report()["handoff"]["status"] == "certified"
     study.stack.cli("handoff", study.id)
     assert sorted(len(made) for made in annotations(study).values()) == [0] * 23 + [1] * 1177
+
+
+def test_task_labelled_at_the_last_moment_gets_no_machine_label(project):
+    study = project(2)
+    label_studio = study.stack.services.label_studio
+    predictions = [{"task": n, "result": choices("Positive"), "model_version": "m"} for n in study.ids]
+    label_studio.import_predictions(study.id, predictions)
+    submit(study, study.ids[0], "Neutral")
+    label_studio.annotate_from_predictions(study.id, study.ids, "m")
+    made = [[a["result"][0]["value"]["choices"] for a in annotations(study)[n]] for n in study.ids]
+    assert made == [[["Neutral"]], [["Positive"]]]

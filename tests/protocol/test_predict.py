@@ -59,11 +59,13 @@ def test_batch_that_runs_out_of_time_answers_with_what_it_has_and_keeps_the_rest
 
 
 def test_health_and_setup_answer_while_the_model_hangs_under_more_requests_than_threads(study, model):
-    s = study(tasks(99), **SHOW_ALL)
+    s = study(tasks(199), **SHOW_ALL)
     model.released.clear()
-    with ThreadPoolExecutor(99) as pool:
+    # Each of the server's two processes lets so many requests wait.
+    turned_away = 199 - 2 * suggestions.WAITING_REQUESTS
+    with ThreadPoolExecutor(199) as pool:
         waiting = [pool.submit(s.predict, one) for one in s.tasks]
-        eventually(lambda: sum(future.done() for future in waiting) == 99 - suggestions.WAITING_REQUESTS, 15)
+        eventually(lambda: sum(future.done() for future in waiting) >= turned_away, 15)
         assert s.http.get("/health").json() == {"status": "UP"}
         assert s.setup().status_code == 200
         assert not all(future.done() for future in waiting)

@@ -51,6 +51,11 @@ class ModelServer:
             protocol_version = "HTTP/1.1"
             disable_nagle_algorithm = True
 
+            def handle(self):
+                # Tests kill the client at any moment.
+                with suppress(OSError):
+                    super().handle()
+
             def do_POST(self):
                 request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
                 model.requests.append(request)
@@ -58,13 +63,12 @@ class ModelServer:
                 time.sleep(model.delay)
                 status, body = model.behaviour(request)
                 body = body if isinstance(body, bytes) else json.dumps(body).encode()
-                with suppress(OSError):
-                    self.send_response(status)
-                    self.send_header("Content-Type", "application/json")
-                    self.send_header("Content-Length", str(len(body)))
-                    self.send_header("retry-after-ms", "1")
-                    self.end_headers()
-                    self.wfile.write(body)
+                self.send_response(status)
+                self.send_header("Content-Type", "application/json")
+                self.send_header("Content-Length", str(len(body)))
+                self.send_header("retry-after-ms", "1")
+                self.end_headers()
+                self.wfile.write(body)
 
             def log_message(self, *_):
                 pass

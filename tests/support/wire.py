@@ -48,7 +48,8 @@ def key(task):
 class WireStudy:
     def __init__(self, services, url, tasks=(), config=CONFIG, salt=None, **settings):
         self.store, self.config, self.tasks = services.store, config, list(tasks)
-        self.http = httpx.Client(base_url=url, auth=services.ml_login(), timeout=100)
+        limits = httpx.Limits(max_connections=None)
+        self.http = httpx.Client(base_url=url, auth=services.ml_login(), timeout=100, limits=limits)
         self._admin = services.admin_login()
         self.number = next(_ids)
         self.uid = f"{self.number}.1798909763"

@@ -98,6 +98,7 @@ class _Counting:
         self.tally = Tally()
         self.patterns: dict[bytes, _Pattern] = {}
         self.controls: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        self.labelled: set[str] = set()
         self.names: dict[str, str] = {}
         self.outdated = False
 
@@ -162,6 +163,7 @@ class _Counting:
         )
         for pattern in self.patterns.values():
             _count(self.tally, study, pattern)
+            self.labelled.update(str(i.from_name) for x in pattern.task.annotations for i in x.result or ())
         self.patterns.clear()
         return study
 
@@ -182,6 +184,12 @@ def report_plain_export(file: IO[bytes]) -> Report:
     if not study.versions:
         raise UserError(
             f"The export has no predictions, so there is no model answer to compare with. {_WAY_OUT}"
+        )
+    predicted = {name for controls in counting.controls.values() for name in controls}
+    if predicted and counting.labelled and not predicted & counting.labelled:
+        raise UserError(
+            f"The predictions are for the control {min(predicted)[:40]!r} and the labels for "
+            f"{min(counting.labelled)[:40]!r}; if it was renamed, give both the same from_name."
         )
     return build_report(study, Cells(counting.tally.items()), counting.names)
 

@@ -83,7 +83,7 @@ class _Versioned(Struct):
 def read_records(file: IO[bytes]) -> tuple[Header, Iterator[Task]]:
     first = next(read_array(file, _Versioned), [])[:1]
     header = first[0].blind_policy.get("header") if first else None
-    if not isinstance(header, dict):
+    if not isinstance(header, dict) or not isinstance(header.get("format"), int):
         raise UserError(
             "The file's first task does not hold the study; use an unchanged file from `blind-policy export`."
         )

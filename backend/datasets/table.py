@@ -5,8 +5,10 @@ import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from functools import lru_cache
 from itertools import islice
 from typing import IO, NamedTuple, cast
+from unicodedata import normalize
 
 from backend.datasets.outside import outside_study
 from blind_policy.classification import Kind, Outcome
@@ -42,11 +44,12 @@ def report_table(file: IO[bytes]) -> Report:
         if not item:
             raise UserError(f"Line {line}: the item is empty; fill it in on every row.")
         for label in (human, model):
-            first, at = spellings.setdefault(label.casefold(), (label, line))
+            first, at = spellings.setdefault(_loosely(label), (label, line))
             if first != label:
                 raise UserError(
                     f"Line {line} has the label {label[:40]!r} and line {at} has {first[:40]!r}, which "
-                    "differ only in letter case; spell them alike if they are one label, or rename one."
+                    "differ only in letter case or form; spell them alike if they are one label, or "
+                    "rename one."
                 )
         repeat = bool(annotator) and (annotator, condition, 0) in items[item]
         place = line if repeat or not annotator or not (human and model) else 0
@@ -71,6 +74,12 @@ def report_table(file: IO[bytes]) -> Report:
         for index, annotator, count in ((*place, count) for place, count in people.items() if place):
             count_person(tally, study, outcomes, index, annotator or "(unnamed)", 0, count)
     return build_report(study, Cells(tally.items()))
+
+
+@lru_cache(maxsize=4096)
+def _loosely(label: str) -> str:
+    """A data frame writes 1 as 1.0 in any column that has a gap."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", normalize("NFKC", label).casefold())
 
 
 def _outcome(row: Row) -> Outcome:

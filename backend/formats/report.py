@@ -311,17 +311,15 @@ def _handoff(report: Report) -> Blocks:
 def _usage(report: Report) -> Blocks:
     blocks: Blocks = []
     if (usage := report.usage) and (usage.calls or usage.waiting or usage.problem):
-        cost = (
-            ""
-            if usage.cost is None
-            else f", which cost {usage.cost:,.2f}"
-            + (f" of a budget of {usage.budget:,.2f}" if usage.budget else "")
-        )
-        blocks.append(
-            f"{usage.calls:,} calls took {usage.input_tokens:,} prompt and {usage.output_tokens:,} reply "
-            f"tokens{cost}. {usage.waiting:,} tasks are queued."
-            + (f" No answers are coming, because {usage.problem}." if usage.problem else "")
-        )
+        tokens = f", with {usage.input_tokens:,} prompt and {usage.output_tokens:,} reply tokens"
+        said = [f"Calls so far: {usage.calls:,}{tokens if usage.input_tokens else ''}."]
+        if usage.cost is not None:
+            budget = f" of a budget of {usage.budget:,.2f}" if usage.budget else ""
+            said.append(f"They cost {usage.cost:,.2f}{budget}.")
+        said.append(f"Tasks queued: {usage.waiting:,}.")
+        if usage.problem:
+            said.append(f"No answers are coming, because {usage.problem}.")
+        blocks.append(" ".join(said))
     failures: list[list[str | Cell]] = [
         [reason, f"{n:,}", FAILURES.get(reason, "")] for reason, n in report.model_failures.items()
     ]

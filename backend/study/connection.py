@@ -15,7 +15,7 @@ from backend.services import Services
 from backend.store.records import Link, Progress, Queue
 from backend.study.changes import answerable, change_study, check_compared, config_notes, project_facts
 from backend.study.intake import observe
-from backend.study.reconcile import CLOCK_MARGIN, read_project, reconcile
+from backend.study.reconcile import read_project, reconcile
 from backend.suggesters import REASONS, NoAnswer
 from blind_policy.assignment import draw, enters_draw, opening_cut
 from blind_policy.errors import UserError
@@ -38,7 +38,7 @@ def connect(
     """Repeatable. A first `connect` that fails leaves Label Studio and Redis as they were."""
     store, url = services.store, check_url(url)
     check(values)
-    project, their_time = services.label_studio.project(number)
+    project, _ = services.label_studio.project(number)
     read_config(project.label_config)
     warnings = [UNCERTAINTY_SAMPLING] * (project.sampling == "Uncertainty sampling")
     installation = Installation(services.label_studio, project)
@@ -61,7 +61,7 @@ def connect(
 
         install(services, installation, study, url, study.settings.changed(values))
         if not study.periods:
-            _pin_blind_set(services, store.studies.get(study.uid), their_time, installation.changes, warnings)
+            _pin_blind_set(services, store.studies.get(study.uid), installation.changes, warnings)
         facts = project_facts(read_project(services, study)[0])
         study = change_study(store, study.uid, values, connected=True, **facts)
         store.studies.publish(study)
@@ -115,10 +115,8 @@ def _check_backends(
             )
 
 
-def _pin_blind_set(
-    services: Services, study: Study, their_time: int, changes: list[str], warnings: list[str]
-) -> None:
-    asked_at = now()
+def _pin_blind_set(services: Services, study: Study, changes: list[str], warnings: list[str]) -> None:
+    asked_at, (_, their_time) = now(), read_project(services, study)
     form, blocks = answerable(study), services.label_studio.export(study.project)
     sightings = [read_task(task, form, asked_at, True) for block in blocks for task in block]
     for seen in sightings:
@@ -126,7 +124,9 @@ def _pin_blind_set(
             label.before_study = True
     draws = [draw(study, seen.key) for seen in sightings if enters_draw(seen)]
     tasks = observe(services.store, study.uid, sightings, opening_cut(draws, study.settings))
-    services.store.records.save(study.uid, Progress(since=their_time - CLOCK_MARGIN))
+    # With a margin, a project that was only just imported would be read twice. A row that the export
+    # missed shows in the totals.
+    services.store.records.save(study.uid, Progress(since=their_time))
 
     blind = sum(task.blind_from is not None for task in tasks.values())
     changes.append(f"Pinned {blind:,} of {len(tasks):,} tasks as blind.")

@@ -15,7 +15,7 @@ from blind_policy.study import SECOND, Study
 # Past this many changed tasks an export is the quicker way to read them.
 _LISTED_AT_MOST = 1000
 # The Date header is whole seconds, and a row is stamped a little before it is committed.
-CLOCK_MARGIN = 2 * SECOND
+_CLOCK_MARGIN = 2 * SECOND
 
 
 def reconcile(services: Services, uid: str) -> None:
@@ -46,7 +46,7 @@ def reconcile(services: Services, uid: str) -> None:
         _learn_names(services, uid, changed)
 
         settle(services, uid, progress, changed)
-        progress.since, progress.checked_at = their_time - CLOCK_MARGIN, started
+        progress.since, progress.checked_at = their_time - _CLOCK_MARGIN, started
         progress.mark = max(now(), progress.mark, left_mark)
         store.records.save(uid, progress)
         # Only once Redis is sure to keep it, or a failover would look like a loss.

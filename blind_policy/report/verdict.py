@@ -74,7 +74,8 @@ def warnings(report: Report, threshold: float) -> list[str]:
             f"threshold of {threshold:.0%} is above that ceiling, and a model is unlikely to reach it."
         )
     if stampers := sum(annotator.habit == "rubber_stamping" for annotator in report.by_annotator):
-        found.append(f"Annotators who accept suggestions far faster than they label blind: {stampers}.")
+        who = "One annotator accepts" if stampers == 1 else f"{stampers} annotators accept"
+        found.append(f"{who} suggestions far faster than they label blind tasks.")
     if report.learning and report.learning.change and report.learning.change.low > 0:
         found.append(
             f"Blind agreement is {points(report.learning.change.value)} points higher after five reveals: "

@@ -50,7 +50,9 @@ class Chaos(ExitStack):
         self.leaks, self.exposed, self.tainted, self.late, self.struck = [], set(), set(), [], Counter()
 
     def start(self, number):
-        words = ["serve", "--no-worker", "--port", str(self.ports[number])] if number < 2 else ["worker"]
+        words = ["worker"]
+        if number < 2:
+            words = ["serve", "--no-worker", "--processes", "1", "--port", str(self.ports[number])]
         code = f"{self.sabotage}\nimport sys\nfrom backend.cli import main\nsys.exit(main())"
         command = [sys.executable, "-P", "-c", code, *words]
         self.processes[number] = Process(
@@ -88,7 +90,9 @@ class Chaos(ExitStack):
                 self.webhook("TASKS_CREATED", tasks=self.studio.add(self.count // 4 + 100))
                 patiently(lambda: reconcile(services, self.uid))
                 self.pins = patiently(self.read_pins) | self.pins
-        self.hand_off()
+        # Without a safeguard, the round may never pass.
+        if not self.sabotage:
+            self.hand_off()
         self.studio.failing, self.model.behaviour = 0, first_choice
         self.await_servers()
         patiently(lambda: reconcile(services, self.uid))

@@ -97,6 +97,8 @@ def test_block_that_is_cut_inside_an_item_grows_until_it_is_whole():
         (b'"annotation_id","annotator","id","label"\n1,"1",1,"Neutral"\n', "Label Studio's CSV.*as JSON"),
         ([SNAPSHOT[1] | {"predictions": [286]}], "only as ids.*--project ID.*only_id"),
         ([SNAPSHOT[2]], "has no predictions"),
+        ([SNAPSHOT[1] | {"annotations": [SNAPSHOT[1]["annotations"][0] | {"result": [{"from_name": "x"}]}]}],
+         "and the labels for 'x'; if it was renamed"),
         (json.dumps(SNAPSHOT).encode()[:-200], "is truncated; export"),
         (gzip.compress(json.dumps(SNAPSHOT).encode())[:-200], "is truncated; export"),
         (b"", "is empty"), ([], "has no tasks"), ({"tasks": []}, "not a list of tasks"),

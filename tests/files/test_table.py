@@ -98,3 +98,10 @@ def test_command_needs_no_redis(tmp_path):
     command = [BIN / "blind-policy", "report", tmp_path / "study.csv", "--format", "json"]
     done = subprocess.run(command, env={"BLIND_POLICY_HOME": str(tmp_path)}, capture_output=True, check=True)
     assert json.loads(done.stdout)["handoff"]["status"] == "not_started" and not (tmp_path / "redis").exists()
+
+
+@pytest.mark.parametrize("labels", ["1.0,1", "caf\u00e9,cafe\u0301"])
+def test_two_spellings_of_what_may_be_one_label_are_refused(labels, tmp_path):
+    (tmp_path / "t.csv").write_text(f"item,annotator,condition,human_label,model_label\n1,a,blind,{labels}\n")
+    with pytest.raises(UserError, match="spell them alike"):
+        report_file(tmp_path / "t.csv")

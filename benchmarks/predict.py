@@ -1,6 +1,8 @@
 """`/predict` against a stand-in model that takes 500 ms."""
 
+import json
 import random
+import socket
 import time
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import ExitStack
@@ -8,17 +10,26 @@ from statistics import median
 
 from benchmarks.measure import Client, baseline, header, ms, p99, row
 from benchmarks.studies import large_study, payload
+from tests.support import CONFIG
 from tests.support.model_server import ModelServer
 from tests.support.stack import Stack
 from tests.support.wire import key, task
 
 
 def _hammer(port, uid, login, numbers, started):
-    client, tasks, done = Client(port, uid, login), [*map(payload, numbers)], 0
+    """On a bare socket, since eight of Python's HTTP clients would take a fifth of the machine."""
+    headers = "".join(f"{name}: {value}\r\n" for name, value in Client(port, uid, login).headers.items())
+    head = f"POST /predict HTTP/1.1\r\nHost: 127.0.0.1\r\n{headers}Content-Length: %d\r\n\r\n".encode()
+    bodies = [json.dumps({"project": uid, "label_config": CONFIG, "tasks": [payload(n)]}) for n in numbers]
     time.sleep(started - time.perf_counter())
-    while done < len(tasks) and time.perf_counter() < started + 3:
-        client.predict([tasks[done]])
-        done += 1
+    done = 0
+    with socket.create_connection(("127.0.0.1", port)) as connection, connection.makefile("rb") as replies:
+        while done < len(bodies) and time.perf_counter() < started + 3:
+            connection.sendall(head % len(bodies[done]) + bodies[done].encode())
+            length = next(int(line[15:]) for line in replies if line.startswith(b"Content-Length:"))
+            next(line for line in replies if line == b"\r\n")
+            assert b'"choices"' in replies.read(length)
+            done += 1
     return done, time.perf_counter()
 
 

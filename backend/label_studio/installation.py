@@ -158,13 +158,14 @@ class Installation:
             if (value := getattr(self._project, name)) != PRELABELLING[name]
         }
         path = f"{urlsplit(self._url).path}/projects/{self._project.id}/data?tab={tab}"
-        config = note.with_tag(self._project.label_config, path)
+        markdown = note.has_markdown(str(self._call("GET", "/api/version/").get("release")))
+        config = note.with_tag(self._project.label_config, path, markdown)
         body = {name: PRELABELLING[name] for name in previous}
         if previous:
             self.changes.append(f"Set prelabelling: {_listed(body)}.")
         if config != self._project.label_config:
             body["label_config"] = config
-            self.changes.append("Added the note's tag and a link to the tab to the label config.")
+            self.changes.append("Added the note's tag to the label config.")
         if body:
             self._call("PATCH", f"/api/projects/{self._project.id}/", body)
             self.undo.callback(self._patch, {**previous, "label_config": self._project.label_config})

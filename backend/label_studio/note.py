@@ -18,24 +18,37 @@ TAB_FILTER = {
     ],
 }
 
+_MARKDOWN = f'<Markdown value="${NOTE_KEY}"/>'
+_PLAIN = f'<Header value="${NOTE_KEY}" size="5" style="white-space: pre-wrap; font-weight: normal"/>'
 _TAG = re.compile(r'<View className="blind-policy-note".*?</View>\n?', re.DOTALL)
 _ROOT_END = re.compile(r"</View\s*>(?=\s*(?:<!--(?:(?!-->).)*-->\s*)*\Z)", re.DOTALL | re.IGNORECASE)
 
 
-def write_note(form: Form, answer: Answer) -> str:
+def has_markdown(release: str) -> bool:
+    """Whether that release has the Markdown tag. One that does not could not open the editor at all."""
+    number = re.match(r"1\.(\d+)", release)
+    return number is not None and int(number[1]) >= 22
+
+
+def write_note(label_config: str, form: Form, answer: Answer) -> str:
+    markdown = _MARKDOWN in label_config
+    quote, bold = (literal, "**") if markdown else (_inert, "")
     return (
-        f"**The model disagrees.** It chose: {literal(form.words(answer.result))}\n\n"
-        + (f"Its reason: {literal(answer.rationale)}\n\n" if answer.rationale.strip() else "")
+        f"{bold}The model disagrees.{bold} It chose: {quote(form.words(answer.result))}\n\n"
+        + (f"Its reason: {quote(answer.rationale)}\n\n" if answer.rationale.strip() else "")
         + "Keep your label, or change it and press Update."
     )
 
 
-def with_tag(label_config: str, tab_path: str) -> str:
+def _inert(text: str) -> str:
+    """Looks the same, and holds no HTML or link if an upgraded Label Studio shows it as Markdown later."""
+    return re.sub(r"[<\]]", "\\g<0>\N{ZERO WIDTH SPACE}", text)
+
+
+def with_tag(label_config: str, tab_path: str, markdown: bool) -> str:
     link = quoteattr(f"[{TAB_TITLE}]({tab_path})")
-    tag = (
-        '<View className="blind-policy-note" style="margin-top: 1em">'
-        f'<Markdown value="${NOTE_KEY}"/><Markdown value={link}/></View>\n'
-    )
+    inside = f"{_MARKDOWN}<Markdown value={link}/>" if markdown else _PLAIN
+    tag = f'<View className="blind-policy-note" style="margin-top: 1em">{inside}</View>\n'
     bare = without_tag(label_config)
     end = _ROOT_END.search(bare)
     if end is None:

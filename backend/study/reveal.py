@@ -32,12 +32,10 @@ def reveal(services: Services, uid: str, key: str) -> None:
         def expose(study: Study, task: Task) -> str | None:
             if any(label.id not in listed and not label.deleted for label in task.labels):
                 return None
-            version = expose_note(study, task)
-            return (
-                write_note(study.versions[version].form.for_task(found[0].data), task.answers[version])
-                if version
-                else None
-            )
+            if (version := expose_note(study, task)) is None:
+                return None
+            form = study.versions[version].form.for_task(found[0].data)
+            return write_note(study.label_config, form, task.answers[version])
 
         note = store.tasks.update(uid, [key], expose)[key]
         if note is None:

@@ -4,8 +4,10 @@ import json
 
 from playwright.sync_api import expect
 
+from backend.label_studio.note import has_markdown
 from tests.support import eventually
 from tests.support.model_server import completion
+from tests.support.project import RELEASE
 
 
 def test_blind_study_in_the_stream_and_in_quick_view(project, annotator, tmp_path):
@@ -90,8 +92,12 @@ def test_note_is_on_screen_after_a_disagreeing_submit(project, annotator, model,
     assert (after["blind"]["n"], after["blind"]["agree"]) == (2, 1)
     assert after["relabels"] == {"n": 1, "switched": 1, "revealed": 1, "switch_rate": 1.0}
 
-    link = annotator.editor.get_by_role("link", name="Disagreements")
-    annotator.page.goto(annotator.url + link.get_attribute("href"))
+    if has_markdown(RELEASE):
+        link = annotator.editor.get_by_role("link", name="Disagreements")
+        annotator.page.goto(annotator.url + link.get_attribute("href"))
+    else:
+        annotator.page.goto(f"{annotator.url}/projects/{study.id}/data")
+        annotator.page.get_by_text("Disagreements").click()
     expect(annotator.page.get_by_text("The soup was fine.")).to_be_visible()
     expect(annotator.page.get_by_text("Lovely.")).to_have_count(0)
     annotator.page.screenshot(path=tmp_path / "tab.png")
@@ -112,7 +118,8 @@ def test_mode_changes_from_label_studios_model_settings(project, annotator, tmp_
         page.wait_for_timeout(500)  # The form fills itself in again on a timer, and gives no sign of it.
         assert json.loads(field.input_value())["display"] == "blind_sample"
         field.fill(extra_params)
-        page.get_by_text("Validate and Save").click()
+        with page.expect_response(lambda response: response.request.method == "PATCH"):
+            page.get_by_text("Validate and Save").click()
 
     save('{"display": "after_label", "blind_rate": 7}')
     expect(page.get_by_text("blind_rate must be a number above 0 and at most 1").first).to_be_visible()

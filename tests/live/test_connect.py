@@ -4,7 +4,7 @@ import pytest
 
 from backend.label_studio.client import LabelStudio
 from tests.support import CONFIG, choices, eventually
-from tests.support.project import Project, Server
+from tests.support.project import RELEASE, Project, Server
 from tests.support.stack import Stack
 
 
@@ -166,6 +166,8 @@ def test_personal_access_token_keeps_working_and_a_legacy_one_names_the_fix(proj
 def test_label_studio_that_refuses_private_addresses_is_told_which_setting(
     guard, guarded_folder, tmp_path, model
 ):
+    if guard == "SSRF_PROTECTION_ENABLED" and RELEASE.startswith("1.21."):
+        pytest.skip("This release does not apply that guard to backends or webhooks.")
     server = Server(guarded_folder, {guard: "true"})
     with server.process, Stack(tmp_path, server.variables | model.variables) as stack:
         study = Project(server, stack, 2)

@@ -1,9 +1,10 @@
 import pytest
 
 from backend.label_studio.label_config import read_config
-from backend.label_studio.note import with_tag, without_tag
+from backend.label_studio.note import has_markdown, with_tag, without_tag, write_note
 from blind_policy.controls.base import Rule
 from blind_policy.errors import UserError
+from blind_policy.ledger import Answer
 from tests.method.world import result
 from tests.support import CONFIG
 
@@ -69,7 +70,7 @@ def test_unsupported_config_names_its_cause(xml, message):
 
 @pytest.mark.parametrize("xml", [CONFIG, f"<!-- a -->\n{CONFIG}\r\n<!-- not </View> -->\n"])
 def test_notes_tag_goes_in_once_comes_out_whole_and_is_no_part_of_the_form(xml):
-    tagged = with_tag(with_tag(xml, "/old"), "/new")
+    tagged = with_tag(with_tag(xml, "/old", markdown=False), "/new", markdown=True)
     assert tagged.count("$llm_note") == 1 and "/new" in tagged
     assert without_tag(tagged) == xml
     assert read_config(tagged).form == read_config(xml).form
@@ -79,3 +80,11 @@ def test_text_is_filled_in_as_label_studio_does():
     form = read_config(CONFIG.replace("$text", "Q: $a.b[1] / $missing / $n")).form
     assert form.inputs[0].raw({"a": {"b": ["x", "$n"]}, "n": 7}) == "Q: $n /  / 7"
     assert read_config(CONFIG).form.inputs[0].raw({"$undefined$": "plain"}) == "plain"
+
+
+def test_release_without_markdown_gets_a_plain_note_that_stays_harmless_after_an_upgrade():
+    assert [*map(has_markdown, ["1.9.2", "1.21.0", "1.22.0", "1.23.2.dev0", "None"])] == [0, 0, 1, 1, 0]
+    config = with_tag(CONFIG, "/tab", markdown=False)
+    note = write_note(config, read_config(config).form, Answer((), "<img src=x> [a](b)", None))
+    assert "Markdown" not in config and "<img" not in note and "](" not in note
+    assert "Its reason: <img src=x> [a](b)" in note.replace("\N{ZERO WIDTH SPACE}", "")

@@ -21,7 +21,7 @@ from tests.support.wire import annotation, task
 
 _ROUTES = {
     "/api/projects/1/": "project", "/api/projects/1/exports/": "snapshot",
-    "/api/projects/1/exports/1": "snapshot", "/api/users/": "users",
+    "/api/projects/1/exports/1": "snapshot", "/api/users/": "users", "/api/version/": "version",
     "/api/projects/1/exports/1/download": "download", "/api/projects/1/import/predictions": "imported",
     "/api/tasks/": "listing", "/api/tasks/<int:number>/": "patch", "/api/dm/actions/": "action",
     "/api/<any(ml, webhooks):kind>/": "things", "/api/<any(ml, webhooks):kind>/<int:number>": "things",
@@ -94,6 +94,9 @@ class StandInStudio(Receiver):
 
     def _download(self, request):
         return list(self.tasks.values())
+
+    def _version(self, request):
+        return {"release": "1.23.2"}
 
     def _users(self, request):
         return []

@@ -76,7 +76,5 @@ def run(folder, options):
         assert batch.exitcode == 0
         show("during a batch of 10,000 cold tasks", times)
     ours.send(None)
-    print(
-        "\n`blind-policy --help`: "
-        f"{min(whole_process(BIN / 'blind-policy', '--help')[0] for _ in range(5)):.3f} s"
-    )
+    seconds, _ = min(whole_process(BIN / "blind-policy", "--help") for _ in range(5))
+    print(f"\n`blind-policy --help`: {seconds:.3f} s")

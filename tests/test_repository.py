@@ -1,9 +1,12 @@
 import ast
 import json
+import re
 import subprocess
 import tomllib
 
 from backend.local.programs import LABEL_STUDIO_RELEASE, conda_program
+from blind_policy.classification import REASONS
+from blind_policy.settings import Settings
 from tests.support import ROOT
 
 
@@ -48,3 +51,18 @@ def test_compose_file_is_valid():
     }
     assert services["backend"]["networks"]["default"]["aliases"] == ["backend.internal"]
     assert services["label-studio"]["image"].endswith(LABEL_STUDIO_RELEASE)
+
+
+def test_manual_names_every_setting_and_reason():
+    for page, names in (("settings", Settings.__struct_fields__), ("report", REASONS)):
+        text = (ROOT / f"docs/{page}.md").read_text()
+        assert [name for name in names if f"`{name}`" not in text] == []
+
+
+def test_manual_has_no_broken_link():
+    for page in (ROOT / "README.md", *ROOT.glob("docs/*.md")):
+        for name, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", page.read_text()):
+            target = page.parent / (name or page.name)
+            assert target.exists(), (page, name)
+            if anchor:
+                assert f"# {anchor.replace('-', ' ')}\n" in target.read_text().lower(), (page, anchor)

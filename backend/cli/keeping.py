@@ -27,13 +27,8 @@ def export(arguments: Namespace) -> None:
 def backup(arguments: Namespace) -> None:
     with open_services() as services, writing(arguments.output) as file:
         count = write_backup(services.store, services.store.studies.uid_of(arguments.project), file)
-    _say(
-        arguments,
-        (
-            f"Saved {count:,} tasks to {arguments.output}. It holds withheld answers, so keep it from "
-            "annotators."
-        ),
-    )
+    warning = "It holds withheld answers, so keep it from annotators."
+    _say(arguments, f"Saved {count:,} tasks to {arguments.output}. {warning}")
 
 
 def _say(arguments: Namespace, text: str) -> None:

@@ -48,13 +48,8 @@ def doctor(arguments: Namespace) -> None:
         uid = services.store.studies.uid_of(arguments.project)
         diagnosis = diagnose(services, uid)
         if arguments.fix and any(finding.safe for finding in diagnosis.findings):
-            print(
-                *(
-                    f"fixed   {printable(change)}"
-                    for change in repair(services, uid) or ["Sent the backend's settings again."]
-                ),
-                sep="\n",
-            )
+            for change in repair(services, uid) or ["Sent the backend's settings again."]:
+                print(f"fixed   {printable(change)}")
             diagnosis = diagnose(services, uid)
     for check_name in diagnosis.passed:
         print(f"ok      {CHECKS[check_name]}")

@@ -71,13 +71,8 @@ def diagnose(services: Services, uid: str) -> Diagnosis:
     except UserError as error:
         gone = isinstance(error, LabelStudioError) and error.status == 404
         fix = "Check LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY."
-        findings = [
-            Finding(
-                "label_studio",
-                str(error),
-                "If it was deleted, back the study up and delete it." if gone else fix,
-            )
-        ]
+        fix = "If it was deleted, back the study up and delete it." if gone else fix
+        findings = [Finding("label_studio", str(error), fix)]
         checked = checked[checked.index("redis_persistence") :]
     findings += [*_in_redis(store), *_of_model(store, uid)]
     for finding in findings:

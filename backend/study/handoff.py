@@ -180,8 +180,8 @@ def _cover(services: Services, study: Study, cut: int) -> Study:
     if not evidence.certified:
         raise UserError(
             f"The certificate does not hold for the {len(covered):,} tasks that are left and that the "
-            "model answered; "
-            "nothing was written. Label more of the Blind queue, or run `blind-policy prelabel` for the rest."
+            "model answered; nothing was written. Label more of the Blind queue, or run "
+            "`blind-policy prelabel` for the rest."
         )
     return study
 

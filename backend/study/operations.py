@@ -108,9 +108,8 @@ def act_automatically(services: Services, uid: str) -> None:
     study, last = services.store.studies.get(uid), services.store.records.get(uid, Activity)
     if not (study.settings.auto_handoff and study.connected) or last.running:
         return
-    if (last.failed and now() - last.at < _RETRY_AUTOMATIC) or services.store.claims.is_held(
-        f"handoff:{uid}"
-    ):
+    just_failed = last.failed and now() - last.at < _RETRY_AUTOMATIC
+    if just_failed or services.store.claims.is_held(f"handoff:{uid}"):
         return
     report = live_report(services, uid)
     untried = all(round_.version != study.version for round_ in study.rounds)

@@ -119,17 +119,10 @@ def try_prompt(services: Services, study: Study, count: int, progress: Progress)
     """Seeing an answer is an exposure like any other, so only tasks that would get a suggestion are used."""
     require_model(study)
     store, version = services.store, study.versions[study.version]
-    tasks = sorted(
-        (t for t in store.tasks.scan(study.uid) if not t.deleted and may_preview(study, t)),
-        key=lambda t: t.id,
-    )
+    tasks = [task for task in store.tasks.scan(study.uid) if not task.deleted and may_preview(study, task)]
     # The tasks of an open round stay unexposed for as long as others will do.
-    keys = [
-        task.key
-        for task in sorted(tasks, key=lambda task: len(study.rounds) in task.rounds and not task.labels)[
-            :count
-        ]
-    ]
+    tasks.sort(key=lambda task: (len(study.rounds) in task.rounds and not task.labels, task.id))
+    keys = [task.key for task in tasks[:count]]
     if not keys:
         raise UserError(
             "Every task is blind or still waits for a blind label, so no answer may be shown yet."

@@ -40,9 +40,8 @@ def estimate(store: Store, study: Study, lengths: Sequence[int]) -> Estimate:
         return Estimate(len(lengths), 0, 0, None)
     calls, _, replied = store.records.spent(study.uid)
     images = sum(item.kind == "image" for item in version.form.inputs) * _IMAGE_TOKENS
-    prompts = (len(version.prompt) * len(lengths) + sum(lengths)) // _CHARACTERS_PER_TOKEN + images * len(
-        lengths
-    )
+    characters = len(version.prompt) * len(lengths) + sum(lengths)
+    prompts = characters // _CHARACTERS_PER_TOKEN + images * len(lengths)
     replies = round(len(lengths) * (replied / calls if calls and replied else _REPLY_TOKENS))
     return Estimate(len(lengths), prompts, replies, study.settings.cost(prompts, replies))
 

@@ -46,12 +46,8 @@ class _Field(NamedTuple):
 
 def show(template: str, status: int = 200, **values: Any) -> Response:
     known = {"url": url_for, "token": g.get("token"), "endpoint": request.endpoint}
-    project = (
-        {"project": request.view_args["project"]}
-        if "project" in (request.view_args or {}) and request.view_args
-        else {}
-    )
-    return Response(page(template, **known, **project, **values), status, mimetype="text/html")
+    known |= {name: value for name, value in (request.view_args or {}).items() if name == "project"}
+    return Response(page(template, **known, **values), status, mimetype="text/html")
 
 
 def _to(endpoint: str, **values: Any) -> Response:

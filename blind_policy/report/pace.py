@@ -60,9 +60,8 @@ def _ratio(strata: list[tuple[Sums, Sums]]) -> Interval | None:
     if min(sum(pair[side][0] for pair in strata) for side in (0, 1)) < _MINIMUM or freedom < _MINIMUM:
         return None
     weights = [a[0] * b[0] / (a[0] + b[0]) for a, b in strata]
-    shift = sum(w * (a[1] / a[0] - b[1] / b[0]) for w, (a, b) in zip(weights, strata, strict=True)) / sum(
-        weights
-    )
+    differences = [a[1] / a[0] - b[1] / b[0] for a, b in strata]
+    shift = sum(w * difference for w, difference in zip(weights, differences, strict=True)) / sum(weights)
     variance = max(0.0, sum(squares - total**2 / n for n, total, squares in sides) / freedom)
     half = Z * sqrt(variance / sum(weights))
     return Interval(*(exp((shift + side * half) / LOG_UNIT) for side in (0, -1, 1)))

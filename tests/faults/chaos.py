@@ -109,13 +109,9 @@ class Chaos(ExitStack):
         self.display, self.studio.failing = display, 0.1
 
     def strike(self):
-        victim = self.rng.choice(
-            [
-                v
-                for v in (0, 1, 2, 3, "redis")
-                if self.struck[v] == min(self.struck[x] for x in (0, 1, 2, 3, "redis"))
-            ]
-        )
+        victims = (0, 1, 2, 3, "redis")
+        least = min(self.struck[victim] for victim in victims)
+        victim = self.rng.choice([victim for victim in victims if self.struck[victim] == least])
         self.struck[victim] += 1
         if victim != "redis":
             self.processes[victim].stop(signal.SIGKILL)

@@ -59,9 +59,8 @@ def test_files_in_format_1_still_open(stack):
     stack.cli("restore", STORED / "format-1-backup.gz")
     for source in ("1", STORED / "format-1-export.json.gz"):
         report = json.loads(stack.cli("report", source, "--format", "json", LABEL_STUDIO_URL=""))
-        assert {name: report[name] for name in expected} == expected and report["handoff"][
-            "status"
-        ] == "handed_off"
+        assert {name: report[name] for name in expected} == expected
+        assert report["handoff"]["status"] == "handed_off"
         assert json.loads(stack.cli("certificate", source, "--format", "json", LABEL_STUDIO_URL=""))["holds"]
 
 

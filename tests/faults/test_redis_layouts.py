@@ -136,9 +136,5 @@ def test_tls_with_a_password(layout, tmp_path):
         capture_output=True,
     )
     layout.node(f"tls-port {port}\ntls-cert-file {certificate}\ntls-key-file {key}\ntls-auth-clients no\n")
-    assert (
-        run_a_study(layout.stack(f"rediss://:pw@127.0.0.1:{port}/0?ssl_ca_certs={certificate}")).report()[
-            "tasks"
-        ]
-        == 40
-    )
+    stack = layout.stack(f"rediss://:pw@127.0.0.1:{port}/0?ssl_ca_certs={certificate}")
+    assert run_a_study(stack).report()["tasks"] == 40

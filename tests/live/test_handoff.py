@@ -76,9 +76,8 @@ def test_certify_handoff_audit_and_undo(project, annotator, tmp_path):
     cli("export", study.id, "-o", tmp_path / "dataset.json")
     certificate = cli("certificate", study.id, "--format", "json")
     assert cli("certificate", tmp_path / "dataset.json", "--format", "json", REDIS_URL="") == certificate
-    assert json.loads(certificate)["holds"] and json.loads(certificate)["counts"]["covered"] == 400 - len(
-        by_people
-    )
+    assert json.loads(certificate)["holds"]
+    assert json.loads(certificate)["counts"]["covered"] == 400 - len(by_people)
     assert "With 95.0% confidence" in cli("certificate", study.id, "--format", "markdown")
 
     for task in audit[:10]:
@@ -180,9 +179,8 @@ def test_confident_part_is_handed_over_automatically_and_the_rest_is_verified(pr
     assert not study.open(rest[1])["predictions"]
     study.label(rest[1], "Negative")
     after = study.report()
-    assert (after["verify"]["n"], after["verify"]["accept_rate"]) == (2, 1) and after["blind"] == report[
-        "blind"
-    ]
+    assert (after["verify"]["n"] - report["verify"]["n"], after["verify"]["accept_rate"]) == (2, 1)
+    assert after["blind"] == report["blind"]
 
 
 def test_killed_handoff_resumes_without_duplicates(project, tmp_path):

@@ -48,9 +48,8 @@ class Server:
 class Project:
     def __init__(self, server, stack, tasks=30, config=CONFIG, **fields):
         self.server, self.stack, self.call = server, stack, server.call
-        self.id = self.call("POST", "/api/projects/", {"title": "Study", "label_config": config, **fields})[
-            "id"
-        ]
+        made = self.call("POST", "/api/projects/", {"title": "Study", "label_config": config, **fields})
+        self.id = made["id"]
         self.path = f"/api/projects/{self.id}/"
         self.ids = []
         if tasks:

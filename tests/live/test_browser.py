@@ -20,6 +20,8 @@ def test_blind_study_in_the_stream_and_in_quick_view(project, annotator, tmp_pat
 
     def label(position, task):
         annotator.sees(texts[task])
+        if task in shown:
+            annotator.sees_prefilled()
         assert annotator.ticked() == (["Positive"] if task in shown else [])
         choice = "Negative" if position % 3 == 0 else "Positive"
         if annotator.ticked() != [choice]:

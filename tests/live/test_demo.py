@@ -36,9 +36,10 @@ def test_demo_shows_real_suggestions_stops_on_ctrl_c_and_resumes(tmp_path, brows
         annotator.page.goto(address)
         texts = (ROOT / "backend/local/sample_reviews.txt").read_text().splitlines()
         prefilled = 0
-        for text in texts[:8]:
+        for task, text in enumerate(texts[:8], 1):
             annotator.sees(text)
-            if annotator.ticked():
+            if annotator.page.request.get(f"{annotator.url}/api/predictions/?task={task}").json():
+                annotator.sees_prefilled()
                 prefilled += 1
                 annotator.page.screenshot(path=tmp_path / "suggestion.png")
             else:

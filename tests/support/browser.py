@@ -52,6 +52,10 @@ class Annotator:
         expect(self.editor.get_by_text(text, exact=True)).to_be_visible()
         expect(self.page.get_by_label("submit").or_(self.page.get_by_label("update")).first).to_be_visible()
 
+    def sees_prefilled(self):
+        """The editor draws its controls first, and fills them in a moment later."""
+        expect(self.editor.locator("input:checked")).to_have_count(1)
+
     def ticked(self):
         return [box.get_attribute("name") for box in self.editor.locator("input:checked").all()]
 

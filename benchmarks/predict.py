@@ -71,12 +71,18 @@ def run(folder, options):
                 cold(client, 1),
                 throughput(client, range(40_000)),
             )
+        constant = client
         for size in options.sizes:
             study = large_study(stack, size, display="before_label", prepare_ahead=0)
             client = Client(stack.port, study.uid, stack.services.ml_login())
+            constant.connection.close()
             # Each task is asked for once, so the time includes syncing its exposure to disk.
             rest = random.Random(0).sample(range(200, size), min(size - 200, 20_000))
-            times = [client.predict([payload(n)]) for n in range(200)]
+            times, beside = [], []
+            # In turns, since the machine's speed drifts by more than the two differ.
+            for start in range(0, 200, 20):
+                beside += [constant.predict([payload(n)]) for n in range(20)]
+                times += [client.predict([payload(n)]) for n in range(start, start + 20)]
             at_random = median(client.predict([payload(n)]) for n in rest[:100])
             queue = [*map(payload, rest[100:200])]
             stack.store.tasks.update(
@@ -86,7 +92,7 @@ def run(folder, options):
             rate = throughput(client, rest[200:])
             row(
                 f"blind-policy, {size:,} tasks",
-                f"{ms(median(times))} ({ms(p99(times))})",
+                f"{ms(median(times))} ({ms(p99(times))}), {median(times) / median(beside):.1f}x constant",
                 ms(at_random),
                 ms(queued),
                 cold(client, 3),

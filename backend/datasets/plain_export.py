@@ -6,6 +6,7 @@ counts, and one task per pattern goes through the ledger and the classification 
 
 from collections import Counter, defaultdict
 from datetime import timedelta
+from functools import lru_cache
 from typing import IO, Any
 
 import msgspec
@@ -25,6 +26,7 @@ from backend.label_studio.payloads import (
 from blind_policy.classification import HANDOFF_PREFIX, classify
 from blind_policy.content import NOTE_KEY
 from blind_policy.controls import KINDS
+from blind_policy.controls.base import Control
 from blind_policy.controls.other import Other
 from blind_policy.errors import UserError
 from blind_policy.form import Form
@@ -142,7 +144,9 @@ class _Counting:
                     later = at > label.created_at and (at > label.updated_at, round(prediction.score or 0, 2))
                     signature += (later, prediction.id == label.parent_prediction)
             name = _encode(signature)
-            pattern = patterns.get(name) or patterns.setdefault(name, _Pattern(task, has_note))
+            if (pattern := patterns.get(name)) is None:
+                name = _folded(task, signature) or name
+                pattern = patterns.get(name) or patterns.setdefault(name, _Pattern(task, has_note))
             pattern.days[tuple([label.created_at.toordinal() for label in labels])] += 1
             for index, label in enumerate(labels):
                 pattern.times[index, people[index], length].append(label.lead_time)
@@ -192,6 +196,26 @@ def report_plain_export(file: IO[bytes]) -> Report:
             f"{min(counting.labelled)[:40]!r}; if it was renamed, give both the same from_name."
         )
     return build_report(study, Cells(counting.tally.items()), counting.names)
+
+
+def _folded(task: _Task, signature: list[object]) -> bytes | None:
+    """Spans, boxes and text seldom repeat. Where everyone gave the very same, only that fact matters."""
+    results = [label.result for label in task.annotations] + [p.result for p in _predictions(task)]
+    free = [[(i.from_name, i.value) for i in result or () if _is_free(str(i.type))] for result in results]
+    if not any(free) or free.count(free[0]) < len(free):
+        return None
+
+    def fold(items: list[_Item]) -> object:
+        return [(i.from_name, i.type, i.origin, _is_free(str(i.type)) or i.value) for i in items]
+
+    return _encode([fold(part) if isinstance(part, list) else part for part in signature])
+
+
+@lru_cache(maxsize=64)
+def _is_free(kind: str) -> bool:
+    """Whether the report never counts by this kind of control's value."""
+    control: Control = _form({"": kind}).controls[0]
+    return control.categories(control.read([])) is None
 
 
 def _form(controls: dict[str, str]) -> Form:

@@ -1,6 +1,7 @@
 import gzip
 import io
 import json
+import random
 
 import pytest
 
@@ -9,7 +10,7 @@ from backend.datasets.reading import report_file
 from backend.json_array import read_array
 from blind_policy.errors import UserError
 from tests.support import capture, choices
-from tests.support.exports import simulated_tasks
+from tests.support.exports import simulated_tasks, write_export
 
 SNAPSHOT = capture("export-snapshot-expanded.json")
 
@@ -111,3 +112,18 @@ def test_block_that_is_cut_inside_an_item_grows_until_it_is_whole():
 def test_unusable_file_names_the_cause_and_gives_no_number(report, content, message):
     with pytest.raises(UserError, match=message):
         report(content)
+
+
+def test_spans_beside_choices_equal_an_independent_count(tmp_path):
+    rng, tasks = random.Random(0), list(simulated_tasks(600))
+    agreeing = {"blind": 0, "shown": 0}
+    for task in tasks:
+        (label,), (prediction,) = task["annotations"], task["predictions"]
+        start, shift = rng.randrange(500), rng.random() < 0.3
+        same = label["result"][0]["value"] == prediction["result"][0]["value"] and not shift
+        agreeing["shown" if label["parent_prediction"] else "blind"] += same
+        for made, at in ((label, start + shift), (prediction, start)):
+            value = {"start": at, "end": at + 4, "labels": ["Place"]}
+            made["result"].append({"from_name": "spans", "type": "labels", "value": value})
+    report = report_file(write_export(tmp_path / "spans.json", tasks))
+    assert {"blind": report.blind.agree, "shown": report.shown.agree} == agreeing

@@ -54,6 +54,6 @@ def run(folder, options):
     server = Server(folder / "label-studio")
     with server.process, ModelServer() as model, Stack(folder, server.variables | model.variables) as stack:
         header("Tasks", "Work", "blind-policy", "Label Studio alone", "Ratio")
-        # Label Studio on SQLite would need hours for the larger sizes.
+        # Label Studio's own share takes minutes already at this size.
         for size in sorted({min(size, 10_000) for size in options.sizes}):
             measure(server, stack, size)

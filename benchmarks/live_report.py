@@ -4,7 +4,6 @@ import json
 import time
 from statistics import median
 
-from backend.store.credentials import Credentials
 from backend.web.access import COOKIE
 from benchmarks.measure import Client, header, ms, row, timed
 from benchmarks.studies import RATIONALE, large_study
@@ -25,7 +24,7 @@ def measure(stack, size):
     redis, login = stack.store.redis, stack.services.admin_login()
     study = large_study(stack, size, labelled=True, display="blind_sample", prepare_ahead=0)
     memory = sum(redis.memory_usage(name, samples=0) for name in redis.keys(f"bp:{{{study.uid}}}:*")) / size
-    cookie = f"{COOKIE}={Credentials(redis).open_session(login[1])}"
+    cookie = f"{COOKIE}={stack.store.credentials.open_session(login[1])}"
     admin = Client(stack.port, study.uid, login, Cookie=cookie)
 
     def labels():

@@ -5,7 +5,7 @@ import random
 from backend.clock import iso, now
 from blind_policy.exposure import expose_suggestion
 from blind_policy.form import Region
-from blind_policy.ledger import Answer, Label, Prediction, Revision, Task, identity
+from blind_policy.ledger import Answer, Label, Prediction, Revision, Task, identity, task_id
 from blind_policy.study import SECOND
 from tests.support.exports import LABELS
 from tests.support.wire import WireStudy, task
@@ -27,7 +27,7 @@ def large_study(stack, size, labelled=False, **settings):
     study, rng, started = WireStudy(stack.services, stack.url, **settings), random.Random(0), now()
 
     def create(state, key):
-        number = int(key.partition(":")[0])
+        number = task_id(key)
         record = Task(number, _CREATED, 1, None if number % 5 else 0, 0.2)
         digest, record.length = state.versions[state.version].form.fingerprint({"text": f"text {number}"})
         answer = rng.choice(LABELS)

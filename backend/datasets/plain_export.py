@@ -26,7 +26,6 @@ from backend.label_studio.payloads import (
 from blind_policy.classification import HANDOFF_PREFIX, classify
 from blind_policy.content import NOTE_KEY
 from blind_policy.controls import KINDS
-from blind_policy.controls.base import Control
 from blind_policy.controls.other import Other
 from blind_policy.errors import UserError
 from blind_policy.form import Form
@@ -214,8 +213,7 @@ def _folded(task: _Task, signature: list[object]) -> bytes | None:
 @lru_cache(maxsize=64)
 def _is_free(kind: str) -> bool:
     """Whether the report never counts by this kind of control's value."""
-    control: Control = _form({"": kind}).controls[0]
-    return control.categories(control.read([])) is None
+    return not _form({"": kind}).controls[0].classifies
 
 
 def _form(controls: dict[str, str]) -> Form:

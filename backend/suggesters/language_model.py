@@ -95,9 +95,7 @@ class LanguageModel:
 
     def _post(self, version: ModelVersion, asked: prompt.Question, rejected: set[str]) -> bytes:
         schema, system = prompt.schema(asked.form), version.prompt
-        quotes = any(
-            control.categories(control.read([])) is None for control in prompt.fields(asked.form).values()
-        )
+        quotes = not all(control.classifies for control in asked.form.controls)
         optional: dict[str, Any] = {
             "temperature": 0,
             "max_tokens": _REPLY_TOKENS + (len(asked.text) if quotes else 0),

@@ -124,6 +124,11 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def words(self, value: Any) -> str:
         return "nothing" if value is None else str(value)
 
+    @property
+    def classifies(self) -> bool:
+        """Whether its values are classes to count by, unlike spans, boxes and text."""
+        return self.categories(self.read([])) is not None
+
     def categories(self, value: Any) -> list[str] | None:
         """The classes that the value puts a task in, or None if this control does not classify."""
         return None

@@ -109,7 +109,8 @@ def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
     earlier = [exposure for exposure in task.exposures if label.key not in exposure.before]
     if any(exposure.way in ("note", "export", "handoff") for exposure in earlier):
         return Outcome("excluded", "after_reveal")
-    if any(start < label.seen_at and label.created_at <= end for start, end in study.uncertain):
+    in_window = any(start < label.seen_at and label.created_at <= end for start, end in study.uncertain)
+    if in_window or (earlier and all(exposure.presumed for exposure in earlier)):
         return Outcome("excluded", "uncertain_after_rollback")
 
     period = study.periods[label.period]

@@ -39,6 +39,11 @@ def _record(study: Study, task: Task, way: Way, version: str) -> None:
         task.exposures.append(Exposure(way, version, len(study.periods) - 1, task.standing_labels()))
 
 
+def presume_exposed(study: Study, task: Task) -> None:
+    if not task.exposures:
+        _record(study, task, "preview", "")
+
+
 def expose_suggestion(study: Study, task: Task) -> Answer | None:
     answer = task.answers.get(study.version)
     if answer is None or is_withheld(study, task):

@@ -109,6 +109,11 @@ class Exposure(Record):
     period: int
     before: dict[str, Result | None]
 
+    @property
+    def presumed(self) -> bool:
+        """Stands for an exposure that Redis may have lost, of an answer that is not known."""
+        return self.way == "preview" and not self.version
+
 
 class Task(Record):
     """`blind_from` is the period since which the task is blind; `blind_chance` is how likely that was.

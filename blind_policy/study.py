@@ -14,6 +14,7 @@ from blind_policy.settings import Display, Settings
 
 SECOND = 1_000_000
 """Times are whole microseconds since the epoch, the precision that Label Studio keeps."""
+_OPEN = 2**63 - 1
 
 
 class Source(Struct, frozen=True):
@@ -143,8 +144,17 @@ class Study(Struct, frozen=True):
             self, rounds=(*self.rounds[: changed.number - 1], changed, *self.rounds[changed.number :])
         )
 
-    def rolled_back(self, start: int, end: int) -> "Study":
-        return replace(self, uncertain=(*self.uncertain, (start, end)), recounts=self.recounts + 1)
+    def rolled_back(self, start: int) -> "Study":
+        """The window stays open until it is known which tasks may have been exposed in it."""
+        return replace(self, uncertain=(*self.uncertain, (start, _OPEN)), recounts=self.recounts + 1)
+
+    @property
+    def uncertain_since(self) -> int | None:
+        return min((start for start, end in self.uncertain if end == _OPEN), default=None)
+
+    def recovered(self, now: int) -> "Study":
+        closed = tuple((start, now if end == _OPEN else end) for start, end in self.uncertain)
+        return replace(self, uncertain=closed, recounts=self.recounts + 1)
 
     def period_at(self, time: int) -> int:
         """The index of the period that `time` falls in."""

@@ -36,14 +36,17 @@ def _say(arguments: Namespace, text: str) -> None:
 
 
 def restore(arguments: Namespace) -> None:
+    from backend.study.recovery import await_recovery
+
     with open_services() as services:
         try:
             study = restore_backup(services.store, arguments.file)
         except OSError as error:
             raise UserError(f"Cannot read {arguments.file}: {error.strerror}.") from None
-        services.store.jobs.schedule("reconcile", study.uid)
+        checked = await_recovery(services.store, study.uid, seconds=5)
+    until = "" if checked else ", as are new ones until the study has been checked against Label Studio"
     print(
-        f"Restored the study of project {study.project}. Labels given since the backup are excluded.\n"
+        f"Restored the study of project {study.project}. Labels given since the backup are excluded{until}.\n"
         f"Run `blind-policy doctor {study.project} --fix` to give Label Studio this Redis's credentials."
     )
 

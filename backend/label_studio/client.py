@@ -22,6 +22,8 @@ from blind_policy.errors import UserError
 
 _PAGE = 200
 _SHORT_PAGE = 50
+# Past this many changed tasks an export is the quicker way to read them.
+_LISTED_AT_MOST = 1000
 _BULK_SECONDS = 3600
 
 
@@ -124,14 +126,18 @@ class LabelStudio:
             selected = {"all": False, "included": list(ids[start : start + _PAGE])}
             yield from self._list(project, {"selectedItems": selected}, _PAGE).tasks
 
-    def tasks_changed(self, project: int, since: int, limit: int) -> list[TaskPayload] | None:
-        """None if there are more than `limit`."""
+    def tasks_changed(self, project: int, since: int) -> list[TaskPayload] | None:
+        """None if there are so many that the caller should export."""
         query = _where(("updated_at", "greater", "Datetime", iso(since)))
         # Listing is slow, so a short page comes first, and tells whether a long one would be of use.
-        page = self._list(project, query, min(limit, _SHORT_PAGE))
-        if len(page.tasks) < page.total <= limit:
-            page = self._list(project, query, limit)
+        page = self._list(project, query, _SHORT_PAGE)
+        if len(page.tasks) < page.total <= _LISTED_AT_MOST:
+            page = self._list(project, query, _LISTED_AT_MOST)
         return page.tasks if page.total <= len(page.tasks) else None
+
+    def stamp(self, task: int) -> None:
+        """Moves the task's `updated_at`, and changes nothing else."""
+        self.call("PATCH", f"/api/tasks/{task}/", {})
 
     def next_tasks(self, project: int, count: int) -> list[TaskPayload]:
         """The first tasks that nobody has labelled or skipped."""

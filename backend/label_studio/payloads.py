@@ -81,6 +81,7 @@ class TaskPayload(Struct, gc=False):
     id: Id
     created_at: Moment
     data: dict[str, Any]
+    updated_at: Moment | None = None
     meta: Any = None
     overlap: Id | None = None
     total_annotations: int = 0

@@ -71,7 +71,7 @@ def restore_backup(store: Store, path: Path) -> Study:
     staging = f"{study.uid}/restoring"
     store.studies.discard(staging)
     # Whatever happened after the backup began is lost, as in any rollback.
-    study = study.rolled_back(header.started_at, now())
+    study = study.rolled_back(header.started_at)
     store.studies.create(study, staging)
     records = (msgspec.json.decode(line, type=Task) for line in islice(_lines(path), 1, footer.tasks + 1))
     while batch := {task.key: task for task in islice(records, 1000)}:

@@ -135,7 +135,7 @@ class Studies:
         """Redis has gone back to some time after its last mark, and what was exposed since is not known."""
         start = msgspec.json.decode(self._redis.hget(key(uid, "study"), "progress") or b"{}").get("mark", 0)
         log.error("Redis has lost writes of study %s; labels given in the meantime are excluded.", uid)
-        self.update(uid, lambda study: study.rolled_back(start, now()))
+        self.update(uid, lambda study: study.rolled_back(start))
         self._redis.hset(key(uid, "study"), "writes", now())
 
 

@@ -143,6 +143,8 @@ def try_prompt(services: Services, study: Study, count: int, progress: Progress)
             message = f"({REASONS[error.reason]})"
         said = f"No answer: {REASONS[failure.reason] if failure else 'it is withheld now'}."
         if answer:
+            # If Redis ever loses the exposure, this trace is what keeps the task from counting as blind.
+            services.label_studio.stamp(payload.id)
             sure = "" if answer.confidence is None else f" (confidence {answer.confidence:.2f})"
             said = f"{version.form.for_task(payload.data).words(answer.result)}{sure}. {answer.rationale}"
         trials.append(Trial(payload.id, message, said))

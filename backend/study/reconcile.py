@@ -8,12 +8,11 @@ from backend.services import Services
 from backend.store.records import Names, Progress
 from backend.study.changes import change_study, project_facts
 from backend.study.intake import observe_listing
+from backend.study.recovery import recover
 from backend.study.settle import settle
 from blind_policy.ledger import Task, mark_gone
 from blind_policy.study import SECOND, Study
 
-# Past this many changed tasks an export is the quicker way to read them.
-_LISTED_AT_MOST = 1000
 # The Date header is whole seconds, and a row is stamped a little before it is committed.
 _CLOCK_MARGIN = 2 * SECOND
 
@@ -36,9 +35,10 @@ def reconcile(services: Services, uid: str) -> None:
         if progress.mark and left_mark > progress.mark:
             store.studies.note_rollback(uid)
         study = change_study(store, uid, **project_facts(project))
+        recover(services, uid, their_time - _CLOCK_MARGIN)
 
         asked_at = now()
-        listed = services.label_studio.tasks_changed(study.project, progress.since, _LISTED_AT_MOST)
+        listed = services.label_studio.tasks_changed(study.project, progress.since)
         changed: list[Task] | None = list(observe_listing(store, study, listed or [], asked_at).values())
         if listed is None or _unexplained(services, study, project, progress):
             _read_everything(services, study)

@@ -46,11 +46,12 @@ def test_backup_brings_a_deleted_study_back_whole(stack):
         assert message in stack.cli("restore", "bad.gz", ok=False)
     assert not stack.store.redis.keys(f"bp:{{{s.uid}}}:*")
 
-    stack.cli("restore", "study.gz")
+    assert "until the study has been checked" in stack.cli("restore", "study.gz")
     assert s.report() | {"usage": 0} == before | {"usage": 0} and s.arms() == arms
     s.webhook("ANNOTATION_CREATED", annotation=lost, task=blind[1])
+    # Without Label Studio, there is no telling which tasks were opened since the backup.
     s.submit(blind[2], "Positive")
-    assert (s.report()["blind"]["n"], s.report()["excluded"]) == (2, {"uncertain_after_rollback": 1})
+    assert (s.report()["blind"]["n"], s.report()["excluded"]) == (1, {"uncertain_after_rollback": 2})
 
 
 def test_files_in_format_1_still_open(stack):

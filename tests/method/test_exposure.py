@@ -5,7 +5,7 @@ import random
 import pytest
 from msgspec import msgpack
 
-from blind_policy.exposure import may_disclose
+from blind_policy.exposure import may_disclose, presume_exposed
 from blind_policy.ledger import Label, Prediction, Revision, Sighting, Task, merge
 from tests.method.world import World, result
 
@@ -57,6 +57,9 @@ def test_no_history_leaks_an_answer_or_counts_an_exposed_label_as_blind(seed):
             world.set(display=rng.choice(["blind_sample", "after_label", "before_label"]))
         elif step < 0.11:
             world.predict(task, "someone else")
+            exposed.add(task.id)
+        elif step < 0.13:
+            presume_exposed(world.study, task)
             exposed.add(task.id)
         elif step < 0.35:
             if world.open(task, arrives=rng.random() < 0.8):

@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# uv installs no bytecode. If Python may not keep any either, every command takes three times as long to start.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint benchmark browser
 

@@ -1,9 +1,9 @@
 """Each study's state, in a hash of its own."""
 
 import logging
+import secrets
 from collections.abc import Callable
-from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -20,15 +20,14 @@ _PARTS = ("study", "tasks", "tally", "disagreements")
 
 _REPLACE = """
 if redis.call('HGET', KEYS[1], 'revision') ~= ARGV[1] then return 0 end
-redis.call('HSET', KEYS[1], 'state', ARGV[2])
-redis.call('HINCRBY', KEYS[1], 'writes', 1)
-return redis.call('HINCRBY', KEYS[1], 'revision', 1)
+redis.call('HSET', KEYS[1], 'state', ARGV[2], 'revision', ARGV[3])
+return redis.call('HINCRBY', KEYS[1], 'writes', 1)
 """
 # `writes` starts at the time, so that it is higher than any count that a process saw of an earlier life.
 _CREATE = """
 if redis.call('EXISTS', KEYS[1]) == 1 then return 0 end
 redis.call('DEL', unpack(KEYS))
-return redis.call('HSET', KEYS[1], 'format', ARGV[1], 'state', ARGV[2], 'revision', 1, 'writes', ARGV[3])
+redis.call('HSET', KEYS[1], 'format', ARGV[1], 'state', ARGV[2], 'revision', ARGV[3], 'writes', ARGV[4])
 """
 _ADOPT = """
 for i = 1, #KEYS / 2 do
@@ -48,6 +47,11 @@ class NoStudy(UserError):
         )
 
 
+class Revised(NamedTuple):
+    study: Study
+    revision: bytes
+
+
 def key(uid: str, part: str) -> str:
     """`uid/name` is a separate copy of the study."""
     # The braces keep one study's keys in one cluster slot, so that a script can use them together.
@@ -59,7 +63,7 @@ def decode_study(uid: str, stored_format: bytes | None, state: bytes | None) -> 
     if state is None or stored_format is None:
         raise NoStudy(uid)
     check_format(int(stored_format))
-    return _decode(state)
+    return msgspec.json.decode(state, type=Study)
 
 
 def check_format(stored: int) -> None:
@@ -70,9 +74,9 @@ def check_format(stored: int) -> None:
         )
 
 
-@lru_cache(maxsize=256)
-def _decode(state: bytes) -> Study:
-    return msgspec.json.decode(state, type=Study)
+def _new_revision() -> int:
+    """Random, because after a rollback a count would give one number to two states."""
+    return secrets.randbits(62)
 
 
 class Studies:
@@ -81,9 +85,26 @@ class Studies:
         self._replicas = Replicas(redis)
         self._replace = redis.register_script(_REPLACE)
         self._create = redis.register_script(_CREATE)
+        self._known: dict[str, Revised] = {}
 
     def get(self, uid: str) -> Study:
-        return decode_study(uid, *self._redis.hmget(key(uid, "study"), "format", "state"))
+        return self._current(uid).study
+
+    def _current(self, uid: str) -> Revised:
+        return self.at(uid, *self._redis.hmget(key(uid, "study"), "format", "revision"))
+
+    def at(self, uid: str, stored_format: bytes | None, revision: bytes | None) -> Revised:
+        """The study at `revision`, or at a later one if it has moved on.
+
+        It holds every prompt and label config that was ever used, so it is fetched only when it has changed.
+        """
+        check_format(int(stored_format or 0))
+        known = self._known.get(uid)
+        if known is None or known.revision != revision:
+            self._known.pop(uid, None)
+            *stored, latest = self._redis.hmget(key(uid, "study"), "format", "state", "revision")
+            known = self._known[uid] = Revised(decode_study(uid, *stored), latest)
+        return known
 
     def exists(self, uid: str) -> bool:
         return bool(self._redis.exists(key(uid, "study")))
@@ -99,7 +120,7 @@ class Studies:
 
     def create(self, study: Study, name: str = "") -> None:
         """Leaves a study that already exists as it is, and above all its salt."""
-        self._create(_keys(name or study.uid), [FORMAT, msgspec.json.encode(study), now()])
+        self._create(_keys(name or study.uid), [FORMAT, msgspec.json.encode(study), _new_revision(), now()])
 
     def adopt(self, name: str, study: Study) -> None:
         """Puts a study that was built under another name in its place, in one step."""
@@ -117,14 +138,11 @@ class Studies:
     def update(self, uid: str, change: Callable[[Study], Study]) -> tuple[Study, Study]:
         """Gives the study before and after. `change` runs again if another process got in first."""
         while True:
-            stored_format, state, revision = self._redis.hmget(
-                key(uid, "study"), "format", "state", "revision"
-            )
-            before = decode_study(uid, stored_format, state)
+            before, revision = self._current(uid)
             after = change(before)
             if after == before:
                 return before, after
-            if self._replace([key(uid, "study")], [revision, msgspec.json.encode(after)]):
+            if self._replace([key(uid, "study")], [revision, msgspec.json.encode(after), _new_revision()]):
                 self.confirm(uid)
                 return before, after
 

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 from msgspec.structs import replace
 
-from backend.store.studies import Studies, decode_study, key
+from backend.store.studies import Studies, key
 from blind_policy.errors import UserError
 from blind_policy.ledger import Task
 from blind_policy.study import Study
@@ -32,7 +32,7 @@ class Totals(NamedTuple):
 
 
 _READ = """
-local study = redis.call('HMGET', KEYS[1], 'format', 'state', 'revision', 'writes',
+local study = redis.call('HMGET', KEYS[1], 'format', 'revision', 'writes',
                          'records', 'blind', 'tasks', 'labels', 'predictions')
 local tasks = {}
 for i, field in ipairs(ARGV) do tasks[i] = redis.call('HGET', KEYS[2], field) end
@@ -57,7 +57,7 @@ end
 return redis.call('HINCRBY', KEYS[1], 'writes', 1)
 """
 _TALLY = """
-return {redis.call('HMGET', KEYS[1], 'format', 'state', 'records'), redis.call('HGETALL', KEYS[3])}
+return {redis.call('HMGET', KEYS[1], 'format', 'revision', 'records'), redis.call('HGETALL', KEYS[3])}
 """
 
 
@@ -97,10 +97,10 @@ class Tasks:
     def begin(self, uid: str, keys: Sequence[str]) -> Reading:
         """A read that `update` can go on from."""
         seen_before = self._writes.get(uid, 0)
-        (stored_format, state, revision, writes, *counts), records, stored = self._read_script(
-            _keys(uid), keys
-        )
-        study = decode_study(uid, stored_format, state)
+        (stored_format, revision, writes, *counts), records, stored = self._read_script(_keys(uid), keys)
+        study, latest = self._studies.at(uid, stored_format, revision)
+        if latest != revision:
+            return self.begin(uid, keys)
         totals = Totals(*(int(count or 0) for count in counts))
         if records != totals.records:
             raise UserError(
@@ -193,8 +193,10 @@ class Tasks:
         """The counts of every task. They are rebuilt first if the rule has changed, or if any are missing."""
         rebuilt = None
         while True:
-            (stored_format, state, records), flat = self._tally_script(_keys(uid))
-            study = decode_study(uid, stored_format, state)
+            (stored_format, revision, records), flat = self._tally_script(_keys(uid))
+            study, latest = self._studies.at(uid, stored_format, revision)
+            if latest != revision:
+                continue
             counts = dict(zip(flat[::2], flat[1::2], strict=True))
             if counts.pop(b"", b"").decode() != _basis(study):
                 counts = {}

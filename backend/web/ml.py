@@ -9,6 +9,7 @@ from werkzeug.exceptions import Unauthorized
 
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
+from backend.services import Services
 from backend.store import UNAVAILABLE
 from backend.study.changes import answerable, change_study, source_of
 from backend.study.suggestions import suggest
@@ -63,20 +64,23 @@ def predict() -> Response:
         require_ml_login()
     except UNAVAILABLE:
         # A generated password cannot be checked now, and a reply that withholds everything needs none.
-        return _withhold(_request(), REDIS_DOWN)
-    body = _request()
+        return reply(_withheld(_request(), REDIS_DOWN))
+    return reply(predictions(services(), _request()))
+
+
+def predictions(services: Services, body: PredictRequest) -> dict[str, object]:
     try:
-        return reply({"results": suggest(services(), body)})
+        return {"results": suggest(services, body)}
     except UNAVAILABLE:
-        return _withhold(body, REDIS_DOWN)
+        return _withheld(body, REDIS_DOWN)
     except UserError as error:
-        return _withhold(body, str(error))
+        return _withheld(body, str(error))
 
 
 def _request() -> PredictRequest:
     return decode(request.get_data(), PredictRequest, "The request")
 
 
-def _withhold(body: PredictRequest, why: str) -> Response:
+def _withheld(body: PredictRequest, why: str) -> dict[str, object]:
     log.error("%s", why)
-    return reply({"results": [[] for _ in body.tasks], "error": why})
+    return {"results": [[] for _ in body.tasks], "error": why}

@@ -59,8 +59,10 @@ def test_cluster(layout, tmp_path):
         redis.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0][0], buses[0])
     eventually(lambda: all(redis.cluster("info")["cluster_state"] == "ok" for _, redis, _ in nodes))
     stack = layout.stack(f"redis+cluster://:pw@127.0.0.1:{nodes[0][0]}")
-    studies = [run_a_study(stack) for _ in range(6)]
-    assert sum(bool(redis.keys("bp:*:tasks")) for _, redis, _ in nodes) > 1
+    studies = []
+    while not all(redis.keys("bp:*:tasks") for _, redis, _ in nodes):
+        assert len(studies) < 40
+        studies.append(run_a_study(stack))
 
     with (tmp_path / "backup").open("wb") as file:
         write_backup(stack.store, studies[0].uid, file)

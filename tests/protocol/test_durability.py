@@ -3,9 +3,11 @@ import signal
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
+from msgspec.structs import replace
 
 from backend.local.processes import free_port
 from backend.local.servers import start_backend
+from backend.study.changes import change_study
 from tests.support import eventually
 from tests.support.wire import WireStudy, task
 
@@ -84,3 +86,14 @@ def test_study_in_a_newer_format_is_refused(study, stack):
     stack.store.redis.hset(f"bp:{{{s.uid}}}:study", "format", 2)
     assert s.predict(*s.tasks) == [[]]
     assert "stored in format 2" in stack.cli("set", s.number, ok=False)
+
+
+def test_servers_never_mistake_a_new_study_for_the_one_they_remember(study, stack):
+    s = study([task()], display="before_label")
+    assert all(all(s.predict(*s.tasks)) for _ in range(3))
+    old = stack.store.studies.get(s.uid)
+    stack.store.studies.discard(s.uid)
+    stack.store.studies.create(replace(old, periods=()))
+    for settings in ({"display": "after_label"}, {"blind_rate": 0.3}):
+        change_study(stack.store, s.uid, settings, connected=True)
+    assert s.predict(*s.tasks) == [[]]

@@ -195,3 +195,19 @@ def test_projects_never_get_each_others_labels(study):
     with ThreadPoolExecutor(30) as pool:
         results = list(pool.map(lambda job: studies[job[0]].predict(job[1])[0], jobs))
     assert [r["result"][0]["value"]["choices"] for r in results] == [[f"Only {n}"] for n, _ in jobs]
+
+
+def test_plain_and_chunked_requests_get_the_same_reply_or_refusal(study):
+    """`serve` answers plain ones ahead of Flask."""
+    s = study(tasks(2), **SHOW_ALL)
+    sound = msgspec.json.encode({"project": s.uid, "tasks": s.tasks})
+    unknown = sound.replace(s.uid.encode(), b"0.0")
+    login = s.http.auth
+    for body, auth, status in [
+        (sound, login, 200), (unknown, login, 200), (b'{"project": 1}', login, 400),
+        (sound, ("label-studio", "wrong"), 401), (sound, None, 401),
+    ]:  # fmt: skip
+        plain, chunked = (s.http.post("/predict", content=sent, auth=auth) for sent in (body, iter([body])))
+        assert plain.status_code == chunked.status_code == status
+        assert plain.json() == chunked.json()
+        assert plain.headers["content-type"] == chunked.headers["content-type"]

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import os
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -12,8 +13,13 @@ parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ALL))
 parser.add_argument(
     "--sizes", type=int, nargs="+", default=[1000, 100_000, 1_000_000], help="numbers of tasks"
 )
+parser.add_argument(
+    "--projects", type=int, nargs="+", default=[1000, 10_000], help="numbers of tasks in real Label Studio"
+)
 parser.add_argument("--data", type=Path, help="a folder with pac-stance.csv and pac-imagenet.csv")
 options = parser.parse_args()
+# Without bytecode, both sides' commands would be timed compiling their libraries.
+os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 for name in options.names or ALL:
     module = importlib.import_module(f"benchmarks.{name}")
     print(f"\n{module.__doc__}\n", flush=True)

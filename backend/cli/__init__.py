@@ -1,6 +1,8 @@
 """The `blind-policy` command. Only the standard library is imported until a command runs."""
 
 import argparse
+import atexit
+import gc
 import importlib
 import os
 import sys
@@ -143,6 +145,14 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     return root, commands.choices
 
 
+def _start_quickly() -> None:
+    """On a small project, importing and exiting are much of a command's time."""
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    # httpx imports its own command line, with click and rich, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     root, commands = _parsers()
@@ -151,6 +161,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     arguments = (
         commands[words[0]].parse_intermixed_args(words[1:]) if known else root.parse_args(words or ["-h"])
     )
+    _start_quickly()
     module, _, function = arguments.run.partition(".")
     try:
         getattr(importlib.import_module(f"backend.cli.{module}"), function)(arguments)

@@ -1,14 +1,14 @@
-"""What commands share: their services, a question, a progress line, and a file that is written whole."""
+"""What commands share: their services, a question, and a file that is written whole."""
 
 import os
 import sys
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
 from typing import IO, TYPE_CHECKING
 
+from backend.cli.progress import ProgressLine
 from blind_policy.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,18 +16,20 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_services() -> Iterator["Services"]:
+def open_services(quiet: bool = False) -> Iterator["Services"]:
     # Imported late, because reading a file needs none of this.
     from backend.environment import Environment
     from backend.local.redis_server import redis_url
     from backend.services import Services
     from backend.store import UNAVAILABLE
 
-    environment = Environment()
+    environment, line = Environment(), ProgressLine()
     try:
-        yield Services(environment, redis_url(environment))
+        yield Services(environment, redis_url(environment), progress=None if quiet else line)
     except UNAVAILABLE as error:
         raise UserError(f"Cannot use Redis ({str(error).rstrip('.')}); check REDIS_URL.") from None
+    finally:
+        line.stop()
 
 
 def confirm(plan: object, assumed: bool) -> None:
@@ -37,21 +39,6 @@ def confirm(plan: object, assumed: bool) -> None:
         print("Go on? [y/N] ", end="", flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise UserError("Nothing was done.")
-
-
-class ProgressLine:
-    """Rewritten in place on a terminal. A log gets a line every few seconds, and none for quick work."""
-
-    def __init__(self) -> None:
-        self._terminal = sys.stderr.isatty()
-        self._every = 0.1 if self._terminal else 5.0
-        self._shown_at = time.monotonic() - self._terminal
-
-    def __call__(self, what: str, done: int, total: int) -> None:
-        if time.monotonic() >= self._shown_at + self._every or (self._terminal and done == total):
-            self._shown_at = time.monotonic()
-            end = "\r" if self._terminal and done < total else "\n"
-            print(f"{what}: {done:,} of {total:,}", end=end, file=sys.stderr, flush=True)
 
 
 @contextmanager

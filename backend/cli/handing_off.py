@@ -2,7 +2,7 @@
 
 from argparse import Namespace
 
-from backend.cli.context import ProgressLine, confirm, open_services
+from backend.cli.context import confirm, open_services
 from backend.formats.text import printable
 from backend.services import Services
 from backend.study import certification
@@ -28,7 +28,7 @@ def prelabel(arguments: Namespace) -> None:
         study = services.store.studies.get(uid)
         if arguments.trials:
             trials = prelabelling.try_prompt(
-                _with_a_worker(services), study, arguments.trials, ProgressLine()
+                _with_a_worker(services), study, arguments.trials, services.progress
             )
             parts = [f"Prompt:\n{study.versions[study.version].prompt or '(the source takes none)'}"]
             parts += [f"Task {trial.task}:\n{trial.message}\nAnswer: {trial.answer}" for trial in trials]
@@ -36,7 +36,7 @@ def prelabel(arguments: Namespace) -> None:
             return
         wanted = prelabelling.unlabelled(services, study)
         confirm(wanted.estimate, arguments.yes or not wanted.keys)
-        failed = prelabelling.prelabel(_with_a_worker(services), study, wanted.keys, ProgressLine())
+        failed = prelabelling.prelabel(_with_a_worker(services), study, wanted.keys, services.progress)
     if wanted.keys and failed.total() == len(wanted.keys):
         raise UserError(f"The model answered none of them: {REASONS[failed.most_common(1)[0][0]]}.")
     print(
@@ -52,7 +52,7 @@ def certify(arguments: Namespace) -> None:
         bring_up_to_date(services, uid)
         if plan := certification.plan_round(services, uid, arguments.partial, arguments.restart):
             confirm(plan, arguments.yes or not plan.wanted.keys)
-            certification.open_round(_with_a_worker(services), uid, plan, ProgressLine())
+            certification.open_round(_with_a_worker(services), uid, plan, services.progress)
         _print_standing(services, uid)
 
 
@@ -60,7 +60,7 @@ def handoff(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
         if arguments.undo:
-            removed, kept = undo_handoff(services, uid, ProgressLine())
+            removed, kept = undo_handoff(services, uid, services.progress)
             print(
                 f"Removed {removed:,} machine labels."
                 + (f" Kept {kept:,} that people have edited." if kept else "")
@@ -71,7 +71,9 @@ def handoff(arguments: Namespace) -> None:
             print(f"Round {plan.round.number} has been handed off already.")
         else:
             confirm(plan, arguments.yes)
-            print(f"Wrote {hand_off(_with_a_worker(services), uid, plan, ProgressLine()):,} machine labels.")
+            print(
+                f"Wrote {hand_off(_with_a_worker(services), uid, plan, services.progress):,} machine labels."
+            )
         _print_standing(services, uid)
 
 

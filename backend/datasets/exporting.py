@@ -14,13 +14,11 @@ from backend.clock import now
 from backend.datasets.provenance import FORMAT, KEY, ExportedAnswer, ExportedLabel, Header, Provenance
 from backend.datasets.table import COLUMNS
 from backend.formats.spreadsheet import as_cell
-from backend.json_array import read_array
 from backend.label_studio.payloads import TaskPayload
 from backend.services import Services
 from backend.store.records import Names
 from backend.study.changes import current_form
 from backend.study.intake import observe_listing
-from backend.study.prelabel import Progress
 from backend.study.reconcile import read_project
 from backend.study.reporting import bring_up_to_date, live_report
 from blind_policy.classification import Outcome, classify, is_machine_label
@@ -57,10 +55,10 @@ class _Row(NamedTuple):
         return ((label, outcome) for label, outcome in pairs if not label.deleted)
 
 
-def write_export(services: Services, uid: str, output: IO[bytes], as_csv: bool, progress: Progress) -> int:
+def write_export(services: Services, uid: str, output: IO[bytes], as_csv: bool) -> int:
     """Gives the number of tasks."""
     bring_up_to_date(services, uid)
-    rows = _rows(services, uid, progress)
+    rows = _rows(services, uid)
     return (
         _write_csv(services.store.studies.get(uid), rows, output)
         if as_csv
@@ -68,24 +66,23 @@ def write_export(services: Services, uid: str, output: IO[bytes], as_csv: bool, 
     )
 
 
-def _rows(services: Services, uid: str, progress: Progress) -> Iterator[_Row]:
+def _rows(services: Services, uid: str) -> Iterator[_Row]:
     study, totals, _ = services.store.tasks.read(uid)
-    read_project(services, study)
-    progress("Exporting", 0, totals.tasks)
-    asked_at, done = now(), 0
+    if not study.connected:
+        # Nothing has checked yet that the project's number has not gone to another.
+        read_project(services, study)
+    asked_at = now()
     disclosed: dict[str, tuple[Study, Task]] = {}
 
     def disclose(study: Study, task: Task) -> None:
         disclosed[task.key] = study, replace(task, answers=expose_export(study, task))
 
-    with services.label_studio.snapshot(study.project) as file:
-        for block in read_array(file, dict[str, Any]):
-            payloads = msgspec.convert(block, list[TaskPayload])
-            tasks = observe_listing(services.store, study, payloads, asked_at, disclose)
-            for exported, payload in zip(block, payloads, strict=True):
-                then, public = disclosed.pop(payload.key)
-                yield _Row(exported, then, tasks[payload.key], public)
-            progress("Exporting", done := done + len(block), max(done, totals.tasks))
+    for block in services.label_studio.export(study.project, dict[str, Any], totals.tasks):
+        payloads = msgspec.convert(block, list[TaskPayload])
+        tasks = observe_listing(services.store, study, payloads, asked_at, disclose)
+        for exported, payload in zip(block, payloads, strict=True):
+            then, public = disclosed.pop(payload.key)
+            yield _Row(exported, then, tasks[payload.key], public)
 
 
 def _write_json(services: Services, uid: str, rows: Iterator[_Row], output: IO[bytes]) -> int:

@@ -1,17 +1,16 @@
-"""Label Studio's API. The SDK handles the tokens; its typed models are too slow for whole projects."""
+"""Label Studio's API. Its SDK is slow to import, and its typed models are too slow for whole projects."""
 
 import json
+import ssl
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from email.utils import parsedate_to_datetime
 from tempfile import TemporaryFile
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import httpx
 import msgspec
-from label_studio_sdk.core.api_error import ApiError
-from label_studio_sdk.core.client_wrapper import SyncClientWrapper
 from markupsafe import Markup
 from msgspec import Struct
 
@@ -20,11 +19,15 @@ from backend.json_array import read_array
 from backend.label_studio.payloads import Project, TaskPayload, decode
 from blind_policy.errors import UserError
 
+T = TypeVar("T")
+
 _PAGE = 200
 _SHORT_PAGE = 50
 # Past this many changed tasks an export is the quicker way to read them.
 _LISTED_AT_MOST = 1000
 _BULK_SECONDS = 3600
+# Label Studio gives a bearer token 300 s.
+_BEARER_SECONDS = 240
 
 
 class LabelStudioError(UserError):
@@ -38,29 +41,43 @@ class Page(Struct):
     total: int
 
 
+class Bearer(Struct):
+    access: str
+
+
 class LabelStudio:
-    def __init__(self, url: str, token: str) -> None:
+    def __init__(
+        self, url: str, token: str, progress: Callable[[str, int, int], None] = lambda *_: None
+    ) -> None:
         if not url.startswith(("http://", "https://")):
             raise UserError("LABEL_STUDIO_URL must start with http:// or https://.")
         if not (token.isascii() and token.isprintable()):
             raise UserError("LABEL_STUDIO_API_KEY holds characters that no token has; copy it again.")
+        # On a connection that is kept alive, each reply of Label Studio's own server waits 40 ms for a
+        # delayed TCP acknowledgement.
+        limits = httpx.Limits(max_keepalive_connections=0)
+        # Plain HTTP need not wait for certificates to load, so it gets a context that trusts none.
+        trust = url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         try:
-            # On a connection that is kept alive, each reply of Label Studio's own server waits 40 ms for
-            # a delayed TCP acknowledgement.
-            limits = httpx.Limits(max_keepalive_connections=0)
-            self._http = httpx.Client(base_url=url, timeout=httpx.Timeout(120, connect=5), limits=limits)
+            self._http = httpx.Client(
+                base_url=url, timeout=httpx.Timeout(120, connect=5), limits=limits, verify=trust
+            )
         except httpx.InvalidURL as error:
             raise UserError(f"LABEL_STUDIO_URL is not an address: {error}.") from None
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
-        self._token = token
-        self._auth: SyncClientWrapper | None = None
+        self._token, self._progress = token, progress
+        self._bearer, self._bearer_until = "", 0.0
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        response = self._send(method, path, stream=False, **options)
+        return self._checked(self._send(method, path, stream=False, **options))
+
+    def _checked(self, response: httpx.Response) -> httpx.Response:
         if response.is_success:
             return response
         if "json" not in response.headers.get("content-type", ""):
-            raise self._not_label_studio(response.status_code)
+            raise LabelStudioError(
+                f"{self.url} answered with HTTP {response.status_code}; check LABEL_STUDIO_URL and its log."
+            )
         raise _refusal(response.status_code, _detail(response.json()))
 
     def open(self, path: str) -> httpx.Response:
@@ -69,24 +86,21 @@ class LabelStudio:
 
     def _send(self, method: str, path: str, stream: bool, **options: Any) -> httpx.Response:
         def send() -> httpx.Response:
-            request = self._http.build_request(method, path, headers=self._headers(), **options)
+            headers = {"Authorization": self._authorization()}
+            request = self._http.build_request(method, path, headers=headers, **options)
             return self._http.send(request, stream=stream)
 
         try:
             response = send()
             if response.status_code == 401:
                 # A bearer token can run out between our check and Label Studio's.
-                self._auth = None
+                self._bearer_until = 0
                 response.close()
                 response = send()
         except httpx.HTTPError as error:
             raise LabelStudioError(
                 f"Cannot reach Label Studio at {self.url} ({type(error).__name__}); check LABEL_STUDIO_URL."
             ) from None
-        except ApiError as error:
-            raise _refusal(401, _detail(error.body)) from None
-        except json.JSONDecodeError:
-            raise self._not_label_studio() from None
         return response
 
     def call(self, method: str, path: str, body: object = None, **params: Any) -> Any:
@@ -144,16 +158,22 @@ class LabelStudio:
         untouched = [(name, "equal", "Number", 0) for name in ("total_annotations", "cancelled_annotations")]
         return self._list(project, _where(*untouched), count).tasks
 
-    def export(self, project: int) -> Iterator[list[TaskPayload]]:
-        """Every task, a block at a time."""
-        with self.snapshot(project) as file:
+    def export(self, project: int, shape: type[T], expected: int) -> Iterator[list[T]]:
+        """Every task, a block at a time. About `expected` are to come."""
+        what, done = "Reading tasks from Label Studio", 0
+        self._progress(what, 0, expected)
+        with self._snapshot(project) as file:
             try:
-                yield from read_array(file, TaskPayload)
+                for block in read_array(file, shape):
+                    self._progress(what, done, max(done + 1, expected))
+                    yield block
+                    done += len(block)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise LabelStudioError(f"Label Studio's export is malformed: {error}.") from None
+        self._progress(what, done, done)
 
     @contextmanager
-    def snapshot(self, project: int) -> Iterator[IO[bytes]]:
+    def _snapshot(self, project: int) -> Iterator[IO[bytes]]:
         """Only this form of export gives predictions whole."""
         exports = f"/api/projects/{project}/exports/"
         body = {"title": "blind-policy check", "serialization_options": {"predictions": {"only_id": False}}}
@@ -186,15 +206,21 @@ class LabelStudio:
         response = self.request("GET", "/api/tasks/", params={**params, "query": json.dumps(query)})
         return decode(response.content, Page, "Label Studio's task list")
 
-    def _headers(self) -> dict[str, str]:
-        auth = self._auth = self._auth or SyncClientWrapper(
-            api_key=self._token, base_url=self.url, httpx_client=self._http
-        )
-        return auth.get_headers()
-
-    def _not_label_studio(self, status: int | None = None) -> LabelStudioError:
-        answer = f"HTTP {status}" if status else "something other than JSON"
-        return LabelStudioError(f"{self.url} answered with {answer}; check LABEL_STUDIO_URL and its log.")
+    def _authorization(self) -> str:
+        """A legacy token is sent as it is. A personal access token, a JWT, is exchanged for a short one."""
+        if "." not in self._token:
+            return f"Token {self._token}"
+        if time.monotonic() >= self._bearer_until:
+            response = self._http.post("/api/token/refresh/", json={"refresh": self._token})
+            if response.status_code == 401:
+                # It may be a bearer token already. If it is not, the request itself is refused.
+                self._bearer = self._token
+            else:
+                self._bearer = decode(
+                    self._checked(response).content, Bearer, f"The token that {self.url} sent"
+                ).access
+            self._bearer_until = time.monotonic() + _BEARER_SECONDS
+        return f"Bearer {self._bearer}"
 
 
 def _where(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:

@@ -37,7 +37,8 @@ class Progress(Struct):
 
     `since` is by Label Studio's clock. `drift` is the difference in totals that the last full export left
     unexplained. `settled` periods, and this `overlap` and `second_label_rate`, have had their consequences.
-    `mark` is copied to Label Studio, where a later one gives a rolled-back Redis away.
+    `mark` is copied to Label Studio, where a later one gives a rolled-back Redis away. The study
+    had had so many `writes` by then.
     """
 
     since: int = 0
@@ -47,6 +48,7 @@ class Progress(Struct):
     overlap: int = 0
     second_label_rate: float = 0
     mark: int = 0
+    writes: int = 0
 
 
 class Orders(Struct):

@@ -146,6 +146,9 @@ class Studies:
                 self.confirm(uid)
                 return before, after
 
+    def writes(self, uid: str) -> int:
+        return int(self._redis.hget(key(uid, "study"), "writes") or 0)
+
     def confirm(self, uid: str, writes: int = 0) -> None:
         self._replicas.confirm(key(uid, "study"), writes)
 

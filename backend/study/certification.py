@@ -7,11 +7,11 @@ from msgspec.structs import replace
 
 from backend.clock import now
 from backend.label_studio.queue_tab import fill_queue_tab, queue_link
-from backend.services import Services
+from backend.services import Progress, Services
 from backend.store import Store
 from backend.store.records import Orders, Queue
 from backend.study.changes import add_round, change_round
-from backend.study.prelabel import Progress, Wanted, prelabel, require_model, unanswered
+from backend.study.prelabel import Wanted, prelabel, require_model, unanswered
 from backend.study.round_view import WAVE, Head, RoundView
 from blind_policy import rounds, standing
 from blind_policy.errors import UserError

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from backend.clock import now
 from backend.label_studio.installation import Installation, check_url
 from backend.label_studio.label_config import read_config
-from backend.label_studio.payloads import Project, read_task
+from backend.label_studio.payloads import Project, TaskPayload, read_task
 from backend.services import Services
 from backend.store.records import Link, Progress, Queue
 from backend.study.changes import answerable, change_study, check_compared, config_notes, project_facts
@@ -116,8 +116,9 @@ def _check_backends(
 
 
 def _pin_blind_set(services: Services, study: Study, changes: list[str], warnings: list[str]) -> None:
-    asked_at, (_, their_time) = now(), read_project(services, study)
-    form, blocks = answerable(study), services.label_studio.export(study.project)
+    asked_at, (project, their_time) = now(), read_project(services, study)
+    form = answerable(study)
+    blocks = services.label_studio.export(project.id, TaskPayload, project.task_number)
     sightings = [read_task(task, form, asked_at, True) for block in blocks for task in block]
     for seen in sightings:
         for label in seen.labels:

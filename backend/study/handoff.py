@@ -12,12 +12,12 @@ from msgspec.structs import replace
 
 from backend.clock import now
 from backend.label_studio.installation import Installation
-from backend.services import Services
+from backend.services import Progress, Services
 from backend.store.records import Link, Orders
 from backend.study.certification import handoff_of, release, step, step_held
 from backend.study.changes import change_round
 from backend.study.intake import observe_listing
-from backend.study.prelabel import Progress, Wanted, prelabel, unanswered
+from backend.study.prelabel import Wanted, prelabel, unanswered
 from backend.study.preparation import fetch
 from backend.study.reconcile import read_project, reconcile
 from backend.study.round_view import RoundView

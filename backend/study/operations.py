@@ -4,12 +4,12 @@ import time
 from collections.abc import Callable
 
 from backend.clock import now
-from backend.services import Services
+from backend.services import Progress, Services
 from backend.store import Store
 from backend.store.records import Activity
 from backend.study.certification import open_round, plan_round
 from backend.study.handoff import hand_off, plan_handoff, undo_handoff
-from backend.study.prelabel import Progress, prelabel, unlabelled
+from backend.study.prelabel import prelabel, unlabelled
 from backend.study.reconcile import reconcile
 from backend.study.reporting import live_report
 from blind_policy.errors import UserError

@@ -6,11 +6,11 @@ time, so stopping the feeding stops the spending.
 
 import time
 from collections import Counter, deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from backend.services import Services
+from backend.services import Progress, Services
 from backend.study.answers import retry_in
 from backend.study.preparation import fetch
 from backend.study.spending import Estimate, estimate
@@ -19,9 +19,6 @@ from blind_policy.errors import UserError
 from blind_policy.exposure import expose_preview, is_labelled, may_preview
 from blind_policy.ledger import Task
 from blind_policy.study import Study
-
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is done, and of how much."""
 
 _QUEUED = 400
 _PASSES = 3

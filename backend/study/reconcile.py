@@ -3,7 +3,7 @@
 from backend.clock import now
 from backend.label_studio.client import LabelStudioError
 from backend.label_studio.installation import Installation
-from backend.label_studio.payloads import Project, User, decode
+from backend.label_studio.payloads import Project, TaskPayload, User, decode
 from backend.services import Services
 from backend.store.records import Names, Progress
 from backend.study.changes import change_study, project_facts
@@ -41,17 +41,20 @@ def reconcile(services: Services, uid: str) -> None:
         listed = services.label_studio.tasks_changed(study.project, progress.since)
         changed: list[Task] | None = list(observe_listing(store, study, listed or [], asked_at).values())
         if listed is None or _unexplained(services, study, project, progress):
-            _read_everything(services, study)
+            _read_everything(services, study, project)
             changed, progress.drift = None, _drift(services, study, read_project(services, study)[0])
         _learn_names(services, uid, changed)
 
         settle(services, uid, progress, changed)
         progress.since, progress.checked_at = their_time - _CLOCK_MARGIN, started
-        progress.mark = max(now(), progress.mark, left_mark)
+        # A mark is needed only to give lost writes away, so an idle project costs Label Studio no write.
+        if (writes := store.studies.writes(uid)) != progress.writes or left_mark != progress.mark:
+            progress.mark, progress.writes = max(now(), progress.mark, left_mark), writes
         store.records.save(uid, progress)
-        # Only once Redis is sure to keep it, or a failover would look like a loss.
-        store.studies.confirm(uid)
-        installation.leave_mark(progress.mark)
+        if progress.mark != left_mark:
+            # Only once Redis is sure to keep it, or a failover would look like a loss.
+            store.studies.confirm(uid)
+            installation.leave_mark(progress.mark)
 
 
 def _learn_names(services: Services, uid: str, changed: list[Task] | None) -> None:
@@ -86,11 +89,11 @@ def _unexplained(services: Services, study: Study, project: Project, progress: P
     return read_project(services, study)[0].totals == project.totals
 
 
-def _read_everything(services: Services, study: Study) -> None:
+def _read_everything(services: Services, study: Study, project: Project) -> None:
     store = services.store
     # Only a task that we knew before the export began can be missing from it because it was deleted.
     missing = {task.key for task in store.tasks.scan(study.uid) if not task.deleted}
     asked_at = now()
-    for block in services.label_studio.export(study.project):
+    for block in services.label_studio.export(project.id, TaskPayload, project.task_number):
         missing -= observe_listing(store, study, block, asked_at).keys()
     store.tasks.update(study.uid, missing, lambda _, task: mark_gone(task, asked_at))

@@ -21,7 +21,7 @@ def recover(services: Services, uid: str, their_time: int) -> None:
     """Ends the uncertain window. `their_time` is Label Studio's clock now, rather early than late."""
     store, asked_at = services.store, now()
     # Reading through the ledger is what lets this process notice a rollback.
-    study = store.tasks.read(uid).study
+    study, totals, _ = store.tasks.read(uid)
     if study.uncertain_since is None:
         return
     since = study.uncertain_since + their_time - asked_at
@@ -35,7 +35,8 @@ def recover(services: Services, uid: str, their_time: int) -> None:
         return task.updated_at is None or micros(task.updated_at) > max(since, imported)
 
     listed = services.label_studio.tasks_changed(study.project, since)
-    for block in services.label_studio.export(study.project) if listed is None else [listed]:
+    everything = services.label_studio.export(study.project, TaskPayload, totals.tasks)
+    for block in everything if listed is None else [listed]:
         observe_listing(store, study, filter(stamped, block), asked_at, presume_exposed)
     # A second rollback meanwhile may have lost what was written here.
     store.studies.update(

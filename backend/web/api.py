@@ -90,7 +90,7 @@ def certificate(project: int) -> Response:
 def export(project: int) -> Response:
     kind = _format("json", "csv")
     file = TemporaryFile()  # noqa: SIM115 (the response closes it)
-    write_export(services(), uid_of(project), file, kind == "csv", lambda *_: None)
+    write_export(services(), uid_of(project), file, kind == "csv")
     file.seek(0)
     return send_file(file, MEDIA_TYPES[kind], as_attachment=True, download_name=f"dataset-{project}.{kind}")
 

@@ -107,3 +107,22 @@ def test_rollback_is_noticed_and_its_labels_are_excluded(tmp_path, model, witnes
             {"uncertain_after_rollback": 1},
             10,
         )
+
+
+def test_mark_moves_with_each_write_and_rests_while_idle(tmp_path, model):
+    with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
+        uid = connection.connect(stack.services, 1, stack.url, {}).study.uid
+        stack.kill()
+        (hook,) = studio.kept["webhooks"]
+
+        def mark():
+            reconcile(stack.services, uid)
+            return int(studio.kept["webhooks"][hook]["headers"]["X-Blind-Policy-Mark"])
+
+        idle = mark()
+        assert mark() == idle
+        del studio.kept["webhooks"][hook]["headers"]["X-Blind-Policy-Mark"]
+        put_back = mark()
+        studio.add(1)
+        assert mark() > put_back >= idle
+        assert not stack.store.studies.get(uid).uncertain

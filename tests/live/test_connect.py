@@ -158,8 +158,10 @@ def test_personal_access_token_keeps_working_and_a_legacy_one_names_the_fix(proj
     # A bearer token lasts 300 s. This one stops being accepted while the client still believes in it.
     client = LabelStudio(study.server.url, personal)
     client.project(study.id)
-    client._auth._tokens_client._access_token += "A"
+    bearer = client._bearer
+    client._bearer += "A"
     assert client.project(study.id)[0].id == study.id
+    assert LabelStudio(study.server.url, bearer).project(study.id)[0].id == study.id
 
 
 @pytest.mark.parametrize("guard", ["ML_BLOCK_LOCAL_IP", "SSRF_PROTECTION_ENABLED"])

@@ -104,10 +104,14 @@ def after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
         ]
     else:
         handoff.status = "handed_off"
-        reach = f"a fall to {audit.detectable:.0%} four times in five" if audit.detectable else "nothing yet"
+        reach = (
+            f"That is enough to catch a fall to {audit.detectable:.0%} four times in five."
+            if audit.detectable
+            else "That is too few to catch a fall in agreement."
+        )
         handoff.advice = [
             f"The audit has {audit.n:,} of its {audit.size:,} blind labels, and {audit.agree:,} agree. "
-            f"So many could have caught {reach}."
+            + reach
         ]
     return handoff
 

@@ -77,9 +77,12 @@ def headline(figures: Figures) -> list[Figure]:
     gap, accept = figures.gap, figures.shown.accept_rate
     detail = figures.missing.get("gap", "")
     if gap:
-        detail = f"{gap.low * 100:+.1f} to {gap.high * 100:+.1f}" + (
-            "" if gap.randomised else "; not randomised"
-        )
+        detail = f"{gap.low * 100:+.1f} to {gap.high * 100:+.1f}"
+        if not gap.randomised:
+            detail += "; not randomised"
+        elif (gap.blind_n, gap.shown_n) != (figures.blind.n, figures.shown.n):
+            # Otherwise nothing would say why the gap is not the difference of the two figures beside it.
+            detail += f"; randomised labels only, {gap.blind_n:,} blind and {gap.shown_n:,} shown"
     return [
         arm("blind", figures.blind),
         arm("shown", figures.shown),

@@ -75,7 +75,7 @@ def _may_follow(view: RoundView, study: Study, restart: bool) -> bool:
         raise UserError(
             f"A handoff has not finished; run `blind-policy handoff {study.project}` to resume it."
         )
-    if state == "handed_off" and view.head(None).fresh:
+    if view.audit_is_open():
         raise UserError("The last handoff's audit is still open; label the Blind queue before another round.")
     is_open = state == "collecting" or (state == "closed" and rounds.certificate_of(view.round, view.stage))
     return restart or not is_open

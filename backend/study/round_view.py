@@ -78,6 +78,9 @@ class RoundView:
         outcomes = [audited(self._study, self.round, task) for task in self.head(None).tasks]
         return examine([*outcomes, *[None] * (len(self.orders.audit) - len(outcomes))], self.round.threshold)
 
+    def audit_is_open(self) -> bool:
+        return self.round.state == "handed_off" and bool(self.head(None).fresh)
+
     def being_labelled(self) -> Head | None:
         if self.round.state == "collecting":
             return self.head(len(self.round.passed))

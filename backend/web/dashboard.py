@@ -14,11 +14,13 @@ from backend.store.records import Activity, History, Link
 from backend.study import connection, operations, overview, reporting
 from backend.study.doctor import CHECKS, Diagnosis, diagnose, repair
 from backend.study.notifications import signing_secret
+from backend.study.round_view import RoundView
 from backend.web import access
 from backend.web.api import OPERATION
 from backend.web.context import services, uid_of
 from blind_policy.errors import UserError
 from blind_policy.settings import GROUPS, MODES, as_typed, choices_of, describe
+from blind_policy.tally import Cells
 
 routes = Blueprint("dashboard", __name__)
 
@@ -130,8 +132,9 @@ def project(project: int) -> Response:
     store, uid = services().store, uid_of(project)
     report, study = reporting.live_report(services(), uid), store.studies.get(uid)
     status = report.handoff.status
+    auditing = status == "handed_off" and RoundView(store, study, Cells(())).audit_is_open()
     offered = {
-        "certify": status not in ("collecting", "certified"),
+        "certify": status not in ("collecting", "certified") and not auditing,
         "handoff": status == "certified",
         "undo": any(round_.handed and round_.state != "undone" for round_ in study.rounds),
         "prelabel": True,

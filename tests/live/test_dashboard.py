@@ -5,9 +5,10 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import CONFIG, eventually
+from tests.support import CONFIG, ROOT, eventually
 from tests.support.browser import new_page
 from tests.support.model_server import completion
+from tests.support.stack import Stack, no_label_studio
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
@@ -127,3 +128,19 @@ def test_hostile_text_stays_text_and_no_withheld_answer_is_shown(project, admin,
     ).to_have_text([str(study.ids[0]), HOSTILE, "Negative", label, f"{HOSTILE} text: done"])
     assert "WITHHELD" not in study.admin("GET", "disagreements").text
     assert f"'{label}" in study.admin("GET", "export", format="csv").text
+
+
+def test_open_audit_fits_a_phone_and_offers_no_new_round(browser, tmp_path, model):
+    public = {"LABEL_STUDIO_PUBLIC_URL": "https://labelstudio.annotation.example.com"}
+    with Stack(tmp_path, model.variables | no_label_studio() | public) as stack:
+        stack.cli("restore", ROOT / "tests/stored/format-1-backup.gz")
+        page = new_page(browser)
+        page.set_viewport_size({"width": 375, "height": 800})
+        page.request.post(f"{stack.url}/login", form={"password": stack.services.admin_login()[1]})
+        page.goto(f"{stack.url}/projects/1")
+        page.screenshot(path=tmp_path / "phone.png", full_page=True)
+        expect(page.get_by_role("link", name="Label the Blind queue")).to_be_visible()
+        assert page.get_by_role("link", name="Open a round").count() == 0
+        for part in (page.locator("html"), page.get_by_role("group", name="Handoff")):
+            assert part.evaluate("part => part.scrollWidth <= part.clientWidth")
+        page.context.close()

@@ -11,6 +11,7 @@ from scipy import stats
 from sklearn.metrics import cohen_kappa_score
 from statsmodels.stats.proportion import power_proportions_2indep
 
+from backend.formats.report import headline
 from blind_policy.alerts import Told, news, sure_gap
 from blind_policy.classification import Outcome
 from blind_policy.estimates import labels_for_power, prediction_powered, student_cdf
@@ -207,3 +208,14 @@ def test_each_notice_is_given_once():
     assert kinds({"webhook": "off"}) == ["digest", "display", "gap", "doctor"]
     assert kinds({"webhook": "off"}) == kinds({}) == []
     assert kinds({"webhook": "off again"}) == ["doctor"]
+
+
+def test_card_says_when_its_gap_rests_on_fewer_labels_than_its_agreements():
+    world = World()
+    for blind in (True, False) * 6:
+        world.open(task := world.task(blind))
+        world.label(task, "Positive")
+    assert ";" not in headline(world.report())[2].detail
+    world.set(display="after_label")
+    world.label(world.task(), "Negative")
+    assert headline(world.report())[2].detail.endswith("randomised labels only, 6 blind and 6 shown")

@@ -8,8 +8,9 @@ import msgspec
 
 T = TypeVar("T")
 
-_BLOCK = 1 << 20
-_TAIL = 1 << 15
+# Blocks of a megabyte take nearly twice as long in all to decode and to free.
+_BLOCK = 1 << 18
+_TAIL = 1 << 14
 _FIRST_KEYS = re.compile(rb'\s*\[\s*(\{\s*"[^"]*"\s*:)(?:[^,{\["]*,\s*("[^"]*"))?')
 
 

@@ -2,7 +2,9 @@
 
 import argparse
 import importlib
+import multiprocessing
 import os
+import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -20,8 +22,19 @@ parser.add_argument("--data", type=Path, help="a folder with pac-stance.csv and 
 options = parser.parse_args()
 # Without bytecode, both sides' commands would be timed compiling their libraries.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-for name in options.names or ALL:
+
+
+def run(name):
     module = importlib.import_module(f"benchmarks.{name}")
     print(f"\n{module.__doc__}\n", flush=True)
     with TemporaryDirectory() as folder:
         module.run(Path(folder), options)
+
+
+# Each in a process of its own, since a child's peak memory starts at its parent's.
+for name in options.names or ALL:
+    process = multiprocessing.get_context("fork").Process(target=run, args=[name])
+    process.start()
+    process.join()
+    if process.exitcode:
+        sys.exit(1)

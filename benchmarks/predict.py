@@ -10,7 +10,7 @@ from statistics import median
 
 from benchmarks.measure import Client, baseline, header, ms, p99, row
 from benchmarks.studies import large_study, payload
-from tests.support import CONFIG
+from tests.support import CONFIG, eventually
 from tests.support.model_server import ModelServer
 from tests.support.stack import Stack
 from tests.support.wire import key, task
@@ -40,7 +40,20 @@ def throughput(client, numbers):
         login = client.port, client.uid, client.login
         futures = [pool.submit(_hammer, *login, numbers[n::8], started) for n in range(8)]
         done, ends = zip(*(future.result() for future in futures), strict=True)
-    return f"{sum(done) / (max(ends) - started):,.0f}"
+    return sum(done) / (max(ends) - started)
+
+
+def repeated_throughput(stack, study, client, numbers):
+    """The median of five runs, each on tasks that have no exposure yet."""
+    rates = []
+    for _ in range(5):
+        stack.store.tasks.update(
+            study.uid, (key(payload(n)) for n in numbers), lambda _, record: record.exposures.clear()
+        )
+        # Writing so many records at once makes Redis rewrite its file, on one of the two cores.
+        eventually(lambda: not stack.store.redis.info("persistence")["aof_rewrite_in_progress"], 300)
+        rates.append(throughput(client, numbers))
+    return f"{median(rates):,.0f} ({min(rates):,.0f} to {max(rates):,.0f})"
 
 
 def cold(client, runs):
@@ -69,7 +82,7 @@ def run(folder, options):
                 "",
                 "",
                 cold(client, 1),
-                throughput(client, range(40_000)),
+                f"{throughput(client, range(40_000)):,.1f}",
             )
         constant = client
         for size in options.sizes:
@@ -89,7 +102,7 @@ def run(folder, options):
                 study.uid, map(key, queue), lambda _, record: setattr(record, "reserved", True)
             )
             queued = median(client.predict([one], suggested=False) for one in queue)
-            rate = throughput(client, rest[200:])
+            rate = repeated_throughput(stack, study, client, rest[200:])
             row(
                 f"blind-policy, {size:,} tasks",
                 f"{ms(median(times))} ({ms(p99(times))}), {median(times) / median(beside):.1f}x constant",

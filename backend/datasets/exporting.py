@@ -106,10 +106,10 @@ def _write_json(services: Services, uid: str, rows: Iterator[_Row], output: IO[b
                 others.write(b",\n" + msgspec.json.encode(row.exported | {KEY: _provenance(row)}))
         output.write(b"[")
         if first:
-            gone = [
-                task for task in services.store.tasks.scan(uid) if task.deleted and task.key not in listed
-            ]
-            study, report = services.store.studies.get(uid), live_report(services, uid)
+            study, totals, _ = services.store.tasks.read(uid)
+            scanned = services.store.tasks.scan(uid) if totals.tasks < totals.records else ()
+            gone = [task for task in scanned if task.deleted and task.key not in listed]
+            report = live_report(services, uid)
             deleted = [replace(task, answers={}) for task in gone]
             for task, public in zip(gone, deleted, strict=True):
                 account(study, task, public)

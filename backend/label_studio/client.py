@@ -75,8 +75,10 @@ class LabelStudio:
         if response.is_success:
             return response
         if "json" not in response.headers.get("content-type", ""):
+            # Such a page may be a proxy's, whose 404 does not mean that a project is gone.
             raise LabelStudioError(
-                f"{self.url} answered with HTTP {response.status_code}; check LABEL_STUDIO_URL and its log."
+                f"{self.url} answered with HTTP {response.status_code}; check LABEL_STUDIO_URL and its log.",
+                response.status_code if response.is_server_error else None,
             )
         raise _refusal(response.status_code, _detail(response.json()))
 

@@ -1,10 +1,6 @@
-"""Writes the model's labels for the tasks that a certificate covers, and takes them out again.
+"""Hands over the tasks that a certificate covers, and undoes that."""
 
-Label Studio has no bulk route for annotations, so each goes in as a prediction and is then converted. That
-conversion passes over a prediction that already has its annotation, which is what makes a rerun safe.
-"""
-
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
@@ -16,26 +12,18 @@ from backend.services import Progress, Services
 from backend.store.records import Link, Orders
 from backend.study.certification import handoff_of, release, step, step_held
 from backend.study.changes import change_round
-from backend.study.intake import observe_listing
+from backend.study.machine_labels import remove_labels, write_labels
 from backend.study.prelabel import Wanted, prelabel, unanswered
-from backend.study.preparation import fetch
 from backend.study.reconcile import read_project, reconcile
 from backend.study.round_view import RoundView
-from backend.study.settle import withdraw
 from blind_policy import rounds
 from blind_policy.audit import audit_size
-from blind_policy.classification import HANDOFF_PREFIX, classify, is_machine_label
+from blind_policy.classification import classify
 from blind_policy.errors import UserError
-from blind_policy.exposure import expose_handoff, is_labelled
-from blind_policy.ledger import Label, Prediction, Task
+from blind_policy.ledger import Task
 from blind_policy.report import build_report
 from blind_policy.report.model import Handoff
 from blind_policy.study import Round, Study
-
-# Label Studio recounts the whole project after each import, so imports have to be few.
-_BATCH_IMPORTED = 20_000
-_BATCH = 500
-_BATCH_UNDONE = 200
 
 
 class Plan(NamedTuple):
@@ -132,18 +120,7 @@ def hand_off(services: Services, uid: str, plan: Plan, progress: Progress) -> in
             raise UserError(
                 "The certificate went stale before anything was written; run `blind-policy certify`."
             )
-        todo = [
-            t
-            for t in store.tasks.scan(uid)
-            if t.covered == round_.number and not t.reserved and not is_labelled(t)
-        ]
-        todo.sort(key=lambda task: task.id)
-        written = 0
-        for start in range(0, len(todo), _BATCH_IMPORTED):
-            progress("Writing labels", written, len(todo))
-            for count in _write(services, study, round_, todo[start : start + _BATCH_IMPORTED]):
-                progress("Writing labels", written := written + count, len(todo))
-        progress("Writing labels", len(todo), len(todo))
+        written = write_labels(services, study, round_, progress)
         change_round(store, uid, round_, replace(round_, state="handed_off"))
         return written
 
@@ -186,46 +163,6 @@ def _cover(services: Services, study: Study, cut: int) -> Study:
     return study
 
 
-def _write(services: Services, study: Study, round_: Round, batch: Sequence[Task]) -> Iterator[int]:
-    """Gives the number of labels after each step."""
-    store, label_studio = services.store, services.label_studio
-    # An interrupted run may have got further than it knew.
-    _refresh(services, study, [task.key for task in batch if any(e.way == "handoff" for e in task.exposures)])
-    exposed = store.tasks.update(
-        study.uid,
-        (task.key for task in batch),
-        lambda study, task: (task, expose_handoff(study, task, round_.number)),
-    )
-    answered = [(task, answer) for task, answer in exposed.values() if answer]
-    name, form = HANDOFF_PREFIX + round_.version, study.versions[round_.version].form
-    predictions = [
-        {
-            "task": task.id,
-            "result": form.items(answer.result),
-            "score": answer.confidence,
-            "model_version": name,
-        }
-        for task, answer in answered
-        if not _handed_predictions(task)
-    ]
-    label_studio.import_predictions(study.project, predictions)
-    for start in range(0, len(answered), _BATCH):
-        tasks = store.tasks.read(study.uid, [task.key for task, _ in answered[start : start + _BATCH]]).tasks
-        ids = [task.id for task in tasks.values() if not is_labelled(task)]
-        label_studio.annotate_from_predictions(study.project, ids, name)
-        yield len(ids)
-
-
-def _refresh(services: Services, study: Study, keys: Sequence[str]) -> dict[str, Task]:
-    asked_at = now()
-    found = fetch(services, study, keys)
-    return observe_listing(services.store, study, (found[key] for key in keys if key in found), asked_at)
-
-
-def _handed_predictions(task: Task) -> list[Prediction]:
-    return [p for p in task.predictions if not p.deleted and p.version.startswith(HANDOFF_PREFIX)]
-
-
 def undo_handoff(services: Services, uid: str, progress: Progress) -> tuple[int, int]:
     """Gives the number of labels removed, and of those kept because a person has edited them."""
     store = services.store
@@ -234,46 +171,7 @@ def undo_handoff(services: Services, uid: str, progress: Progress) -> tuple[int,
     if round_ is None:
         raise UserError(f"Project {study.project} has no handoff to undo.")
     with _working(services, uid):
-        covered = (
-            task for task in store.tasks.scan(uid) if task.covered == round_.number and not task.deleted
-        )
-        keys = [task.key for task in covered if any(exposure.way == "handoff" for exposure in task.exposures)]
-        removed = kept = 0
-        for start in range(0, len(keys), _BATCH_UNDONE):
-            progress("Removing labels", start, len(keys))
-            tasks = list(_refresh(services, study, keys[start : start + _BATCH_UNDONE]).values())
-            ours = [label for task in tasks for label in _machine_labels(task)]
-            edited = sum(label.update is not None for label in ours)
-            removed, kept = removed + len(ours) - edited, kept + edited
-            _remove(services, study, tasks)
-        progress("Removing labels", len(keys), len(keys))
+        counts = remove_labels(services, study, round_, progress)
         current = store.studies.get(uid).rounds[round_.number - 1]
         change_round(store, uid, current, replace(current, state="undone"))
-        return removed, kept
-
-
-def _machine_labels(task: Task) -> list[Label]:
-    return [label for label in task.labels if not label.deleted and is_machine_label(task, label)]
-
-
-def _remove(services: Services, study: Study, tasks: Sequence[Task]) -> None:
-    """In bulk where a task holds nothing but what we wrote, and one by one elsewhere."""
-    label_studio = services.label_studio
-    doomed = {task.key: [label for label in _machine_labels(task) if label.update is None] for task in tasks}
-    only_ours: dict[int | None, list[int]] = {}
-    for task in tasks:
-        if len(doomed[task.key]) == 1 == sum(not label.deleted for label in task.labels):
-            only_ours.setdefault(doomed[task.key][0].annotator, []).append(task.id)
-            continue
-        for label in doomed[task.key]:
-            label_studio.call("DELETE", f"/api/annotations/{label.id}/")
-    for author, ids in only_ours.items():
-        label_studio.act("delete_tasks_annotations", study.project, ids, annotator=author)
-
-    def mark(_: Study, task: Task) -> None:
-        for label in task.labels:
-            label.deleted |= any(label.key == gone.key for gone in doomed[task.key])
-
-    services.store.tasks.update(study.uid, doomed, mark)
-    unedited = [task for task in tasks if len(doomed[task.key]) == len(_machine_labels(task))]
-    withdraw(services, study, unedited, _handed_predictions)
+        return counts

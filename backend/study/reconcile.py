@@ -41,8 +41,13 @@ def reconcile(services: Services, uid: str) -> None:
         listed = services.label_studio.tasks_changed(study.project, progress.since)
         changed: list[Task] | None = list(observe_listing(store, study, listed or [], asked_at).values())
         if listed is None or _unexplained(services, study, project, progress):
+            if store.claims.is_held(f"handoff:{uid}"):
+                # On SQLite, an export makes the handoff's writes fail. It asks for a check when it ends.
+                return
             _read_everything(services, study, project)
-            changed, progress.drift = None, _drift(services, study, read_project(services, study)[0])
+            changed, progress.drift = None, _drift(services, study, project)
+            if any(progress.drift):
+                progress.drift = _drift(services, study, read_project(services, study)[0])
         _learn_names(services, uid, changed)
 
         settle(services, uid, progress, changed)

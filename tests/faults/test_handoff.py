@@ -1,0 +1,89 @@
+"""A handoff while Label Studio fails, or others want its database."""
+
+import pytest
+from werkzeug import Response
+
+from backend.label_studio.client import LabelStudioError
+from backend.study import certification, connection, machine_labels
+from backend.study.doctor import diagnose
+from backend.study.handoff import hand_off, plan_handoff
+from backend.study.reconcile import reconcile
+from backend.study.reporting import live_report
+from tests.support import eventually
+from tests.support.stack import Stack
+from tests.support.stand_in_studio import StandInStudio
+from tests.support.wire import annotation
+
+
+class Studio(StandInStudio):
+    """`statuses` replace the replies to the next bulk writes, after their work is done."""
+
+    statuses, snapshots = (), 0
+
+    def _answer(self, request):
+        response = super()._answer(request)
+        self.snapshots += request.path.endswith("/exports/")
+        if self.statuses and request.path.endswith(("/import/predictions", "/actions/")):
+            status, *self.statuses = self.statuses
+            return Response("<html>", status) if status else response
+        return response
+
+
+@pytest.fixture
+def certified(tmp_path, model, monkeypatch):
+    monkeypatch.setattr(machine_labels, "_PAUSES", (0, 0, 0))
+    with Studio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
+        services, _ = stack.services, studio.add(1200)
+        uid = connection.connect(services, 1, stack.url, {}).study.uid
+        certification.open_round(services, uid, certification.plan_round(services, uid, False), print)
+
+        def label_the_queue():
+            reconcile(services, uid)
+            certification.step(services, uid)
+            status = live_report(services, uid).handoff
+            for task in (studio.tasks[n] for n in status.queue if not studio.tasks[n]["annotations"]):
+                studio.store(task, "annotations", annotation(task, "Positive"))
+            return status.status == "certified"
+
+        eventually(label_the_queue)
+        yield studio, services, uid, plan_handoff(services, uid)
+
+
+def machine_labels_in(studio):
+    assert (
+        max(len(task[kind]) for task in studio.tasks.values() for kind in ("annotations", "predictions")) == 1
+    )
+    return sum(made["updated_by"] is None for task in studio.tasks.values() for made in task["annotations"])
+
+
+def test_handoff_sits_out_server_errors_and_counts_each_label_once(certified):
+    studio, services, uid, plan = certified
+    studio.statuses = [500, None, 500, 500]
+    written = hand_off(services, uid, plan, print)
+    assert written == machine_labels_in(studio) == plan.covered - plan.audit and not studio.statuses
+
+
+@pytest.mark.parametrize("statuses", [[504], [500] * 4], ids=["still at work", "keeps failing"])
+def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
+    studio, services, uid, plan = certified
+    studio.statuses = statuses
+    with pytest.raises(LabelStudioError, match="`blind-policy handoff 1` resumes"):
+        hand_off(services, uid, plan, print)
+    hand_off(services, uid, plan_handoff(services, uid), print)
+    assert machine_labels_in(studio) == plan.covered - plan.audit
+
+
+def test_no_check_takes_an_export_while_a_handoff_writes(certified):
+    studio, services, uid, plan = certified
+    during = []
+
+    def check_meanwhile(what, done, total):
+        if what == "Writing labels" and done == total:
+            before = studio.snapshots
+            diagnose(services, uid)
+            during.append(studio.snapshots - before)
+
+    before = studio.snapshots
+    hand_off(services, uid, plan, check_meanwhile)
+    assert during == [0]
+    eventually(lambda: studio.snapshots > before)

@@ -66,7 +66,7 @@ def measure(server, stack, constant, size):
         "`export` over HTTP": lambda: study.admin("GET", "export").raise_for_status(),
     }
     # Label Studio's own time for one export varies by half, with its garbage collection.
-    for name, export in [*exports.items()] * (4 if size <= 1000 else 1):
+    for name, export in [*exports.items()] * 4 if size <= 1000 else [*exports.items()][:1]:
         yield name, quietly(export), (exporting := timed(lambda: snapshot(study)))
     yield "Reconciling, nothing changed", quietly(lambda: reconcile(stack.services, uid)), exporting
 

@@ -26,6 +26,8 @@ _SHORT_PAGE = 50
 # Past this many changed tasks an export is the quicker way to read them.
 _LISTED_AT_MOST = 1000
 _BULK_SECONDS = 3600
+# Label Studio refuses a request of more than 250 MB.
+_IMPORT_BYTES = 100 * 1024 * 1024
 # Label Studio gives a bearer token 300 s.
 _BEARER_SECONDS = 240
 
@@ -88,8 +90,8 @@ class LabelStudio:
 
     def _send(self, method: str, path: str, stream: bool, **options: Any) -> httpx.Response:
         def send() -> httpx.Response:
-            headers = {"Authorization": self._authorization()}
-            request = self._http.build_request(method, path, headers=headers, **options)
+            request = self._http.build_request(method, path, **options)
+            request.headers["Authorization"] = self._authorization()
             return self._http.send(request, stream=stream)
 
         try:
@@ -116,9 +118,16 @@ class LabelStudio:
             self.call("POST", "/api/dm/actions/", body, id=action, project=project)
 
     def import_predictions(self, project: int, predictions: Sequence[dict[str, Any]]) -> None:
-        if predictions:
-            path = f"/api/projects/{project}/import/predictions"
-            self.request("POST", path, json=predictions, timeout=_BULK_SECONDS)
+        body = msgspec.json.encode(predictions)
+        if len(body) > _IMPORT_BYTES and (half := len(predictions) // 2):
+            self.import_predictions(project, predictions[:half])
+            self.import_predictions(project, predictions[half:])
+        elif predictions:
+            path, headers = (
+                f"/api/projects/{project}/import/predictions",
+                {"Content-Type": "application/json"},
+            )
+            self.request("POST", path, content=body, headers=headers, timeout=_BULK_SECONDS)
 
     def annotate_from_predictions(self, project: int, ids: Sequence[int], version: str) -> None:
         """Passes over any task that has been labelled since the caller last looked."""

@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from backend.clock import now
 from backend.label_studio.client import LabelStudioError
+from backend.label_studio.payloads import TaskPayload
 from backend.services import Progress, Services
 from backend.study.intake import observe_listing
 from backend.study.preparation import fetch
@@ -19,8 +20,8 @@ from blind_policy.exposure import expose_handoff, is_labelled
 from blind_policy.ledger import Label, Prediction, Task
 from blind_policy.study import Round, Study
 
-# Label Studio recounts the whole project after each import, so imports have to be few.
-_BATCH_IMPORTED = 20_000
+# After each import Label Studio recounts all tasks with a prediction, so imports have to be few.
+_BATCH_IMPORTED = 200_000
 _BATCH = 500
 _BATCH_UNDONE = 200
 _PAUSES = (1, 5, 15)
@@ -59,8 +60,15 @@ def _write(services: Services, study: Study, round_: Round, keys: Sequence[str])
     """Gives the number of labels that are there already, and then of those that each step adds."""
     store, label_studio = services.store, services.label_studio
     # An interrupted run may have got further than it knew.
-    batch = store.tasks.read(study.uid, keys).tasks.values()
-    _refresh(services, study, [task.key for task in batch if _was_handed(task) and not is_labelled(task)])
+    _, totals, batch = store.tasks.read(study.uid, keys)
+    unsure = [key for key, task in batch.items() if _was_handed(task) and not is_labelled(task)]
+    if len(unsure) > max(1000, totals.tasks // 4):
+        # Listing a task takes four times as long as exporting it.
+        asked_at = now()
+        for block in label_studio.export(study.project, TaskPayload, totals.tasks):
+            observe_listing(store, study, block, asked_at)
+    else:
+        _refresh(services, study, unsure)
     exposed = store.tasks.update(
         study.uid, keys, lambda study, task: (task, expose_handoff(study, task, round_.number))
     )

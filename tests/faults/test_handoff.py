@@ -3,6 +3,7 @@
 import pytest
 from werkzeug import Response
 
+from backend.label_studio import client
 from backend.label_studio.client import LabelStudioError
 from backend.study import certification, connection, machine_labels
 from backend.study.doctor import diagnose
@@ -18,7 +19,11 @@ from tests.support.wire import annotation
 class Studio(StandInStudio):
     """`statuses` replace the replies to the next bulk writes, after their work is done."""
 
-    statuses, snapshots = (), 0
+    statuses, snapshots, imports = (), 0, ()
+
+    def _imported(self, request):
+        self.imports += (request.content_length,)
+        return super()._imported(request)
 
     def _answer(self, request):
         response = super()._answer(request)
@@ -87,3 +92,10 @@ def test_no_check_takes_an_export_while_a_handoff_writes(certified):
     hand_off(services, uid, plan, check_meanwhile)
     assert during == [0]
     eventually(lambda: studio.snapshots > before)
+
+
+def test_import_that_is_too_large_for_one_request_is_split(certified, monkeypatch):
+    studio, services, uid, plan = certified
+    monkeypatch.setattr(client, "_IMPORT_BYTES", 100_000)
+    assert hand_off(services, uid, plan, print) == machine_labels_in(studio) == plan.covered - plan.audit
+    assert len(studio.imports) > 1 and max(studio.imports) <= 100_000

@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from contextlib import ExitStack, suppress
+from functools import partial
 
 import httpx
 
@@ -16,11 +17,11 @@ from backend.store import UNAVAILABLE
 from backend.study import certification, connection, operations
 from backend.study.handoff import hand_off, plan_handoff
 from backend.study.reconcile import reconcile
-from backend.study.reporting import live_report
 from blind_policy.classification import classify
 from blind_policy.errors import UserError
 from blind_policy.tally import Cells, Tally, count_task
 from tests.support import choices, eventually
+from tests.support.blind_queue import label_a_wave
 from tests.support.model_server import ModelServer, completion, first_choice
 from tests.support.stack import Stack
 from tests.support.stand_in_studio import StandInStudio
@@ -187,18 +188,11 @@ class Chaos(ExitStack):
                 and certification.open_round(services, uid, p, print)
             )
         )
-
-        def certified():
-            reconcile(services, uid)
-            certification.step(services, uid)
-            status = live_report(services, uid).handoff
-            for task in (
-                self.studio.tasks[n] for n in status.queue if not self.studio.tasks[n]["annotations"]
-            ):
-                self.label(task, reserved=True)
-            return status.status == "certified"
-
-        eventually(lambda: patiently(certified), 180)
+        wave = partial(label_a_wave, self.studio, services, uid, partial(self.label, reserved=True))
+        # Labels come before their answers on every machine, not only on a busy one.
+        self.model.delay = 1
+        eventually(lambda: patiently(wave), 180)
+        self.model.delay = 0
         before = sum(len(task["predictions"]) for task in self.studio.tasks.values())
         operations.start(services.store, uid, "handoff")
         eventually(

@@ -8,9 +8,8 @@ from backend.label_studio.client import LabelStudioError
 from backend.study import certification, connection, machine_labels
 from backend.study.doctor import diagnose
 from backend.study.handoff import hand_off, plan_handoff
-from backend.study.reconcile import reconcile
-from backend.study.reporting import live_report
 from tests.support import eventually
+from tests.support.blind_queue import label_a_wave
 from tests.support.stack import Stack
 from tests.support.stand_in_studio import StandInStudio
 from tests.support.wire import annotation
@@ -42,15 +41,10 @@ def certified(tmp_path, model, monkeypatch):
         uid = connection.connect(services, 1, stack.url, {}).study.uid
         certification.open_round(services, uid, certification.plan_round(services, uid, False), print)
 
-        def label_the_queue():
-            reconcile(services, uid)
-            certification.step(services, uid)
-            status = live_report(services, uid).handoff
-            for task in (studio.tasks[n] for n in status.queue if not studio.tasks[n]["annotations"]):
-                studio.store(task, "annotations", annotation(task, "Positive"))
-            return status.status == "certified"
+        def agree(task):
+            studio.store(task, "annotations", annotation(task, "Positive"))
 
-        eventually(label_the_queue)
+        eventually(lambda: label_a_wave(studio, services, uid, agree))
         yield studio, services, uid, plan_handoff(services, uid)
 
 

@@ -40,14 +40,24 @@ def during_round(study: Study, round_: Round, stage: Callable[[int], Stage], spo
             f"{certificate.covered:,} tasks are certified: run `blind-policy handoff {study.project}`{wider}."
         )
     elif not handoff.collecting:
-        handoff.advice.append(
-            "The round ended without a certificate. Improve the model or its instructions, or try its "
-            f"confident part with `blind-policy certify {study.project} --partial`."
-        )
+        handoff.advice.append(_why_it_failed(study, current))
     if handoff.collecting:
         handoff.labels_expected = current.labels_expected(spoilt)
         handoff.advice += _hindrances(current, handoff, spoilt)
     return handoff
+
+
+def _why_it_failed(study: Study, last: Stage) -> str:
+    agree, n = last.labelled
+    if last.exhausted and agree >= last.round.threshold * n:
+        return (
+            f"The round ended without a certificate: {agree:,} of {n:,} labels agree, but its queue ran out "
+            "of tasks first."
+        )
+    return (
+        "The round ended without a certificate. Improve the model or its instructions, or try its "
+        f"confident part with `blind-policy certify {study.project} --partial`."
+    )
 
 
 def _hindrances(current: Stage, handoff: Handoff, spoilt: int) -> list[str]:

@@ -11,7 +11,8 @@ from blind_policy.audit import audit_size, examine
 from blind_policy.certificate import e_value
 from blind_policy.errors import UserError
 from blind_policy.exposure import is_withheld
-from blind_policy.rounds import joins_population, new_round, voided
+from blind_policy.rounds import Stage, advance, joins_population, new_round, voided
+from blind_policy.standing import during_round
 from tests.method.world import World
 from tests.support.rounds import TRAPS, audit_labels, corpus, plain, run_round
 
@@ -123,3 +124,13 @@ def test_population_holds_only_untouched_tasks():
     world.label(labelled, "Positive")
     world.predict(foreign, "someone else")
     assert [*filter(joins_population, tasks)] == [fresh]
+
+
+@pytest.mark.parametrize(("agree", "advice"), [(200, "200 of 200 labels agree"), (150, "Improve the model")])
+def test_round_that_runs_out_blames_the_model_only_if_it_disagreed(agree, advice):
+    study = World().study
+    round_ = replace(new_round(study, 0), state="collecting")
+    members = {(0, "agree"): agree, (0, "disagree"): 200 - agree}
+    stage = Stage(round_, 0, [True] * agree + [False] * (200 - agree), members, exhausted=True)
+    handoff = during_round(study, advance(round_, lambda _: stage), lambda _: stage, 0)
+    assert handoff.status == "failed" and len(handoff.advice) == 1 and advice in handoff.advice[0]

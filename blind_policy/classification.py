@@ -77,6 +77,16 @@ def classify(study: Study, task: Task) -> list[Outcome]:
     return outcomes
 
 
+def handoff_name(version: str, time: str) -> str:
+    """The model version under which one import of a handoff is known to Label Studio."""
+    return f"{HANDOFF_PREFIX}{version} @ {time}"
+
+
+def answering_version(name: str) -> str:
+    """The version that gave a prediction's answer, from its model version in Label Studio."""
+    return name.removeprefix(HANDOFF_PREFIX).rsplit(" @ ", 1)[0] if name.startswith(HANDOFF_PREFIX) else name
+
+
 def is_machine_label(task: Task, label: Label) -> bool:
     handed = any(
         exposure.way == "handoff" and label.key not in exposure.before for exposure in task.exposures

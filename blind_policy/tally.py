@@ -9,7 +9,7 @@ from collections.abc import Iterable, Sequence
 from math import log
 from typing import Any
 
-from blind_policy.classification import HANDOFF_PREFIX, Outcome, classify
+from blind_policy.classification import Outcome, answering_version, classify
 from blind_policy.exposure import is_out, mode_withholds
 from blind_policy.ledger import Task
 from blind_policy.rounds import member_state
@@ -38,7 +38,7 @@ def count_task(study: Study, task: Task) -> Tally:
         if (
             task.blind_from is not None
             and not task.labels
-            and any(_is_foreign(study, p.version) for p in live)
+            and any(answering_version(p.version) not in study.versions for p in live)
         ):
             tally["", "foreign"] = 1
         for version, failure in task.failures.items():
@@ -58,10 +58,6 @@ def count_task(study: Study, task: Task) -> Tally:
         if label.first and label.first.lead_time:
             count_pace(tally, outcome, person, task.length.bit_length(), [log_time(label.first.lead_time)])
     return tally
-
-
-def _is_foreign(study: Study, version: str) -> bool:
-    return version.removeprefix(HANDOFF_PREFIX) not in study.versions
 
 
 def _count_design(tally: Tally, study: Study, task: Task, outcomes: Sequence[Outcome]) -> None:

@@ -23,7 +23,7 @@ from backend.label_studio.payloads import (
     read_label,
     read_result,
 )
-from blind_policy.classification import HANDOFF_PREFIX, classify
+from blind_policy.classification import HANDOFF_PREFIX, answering_version, classify
 from blind_policy.content import NOTE_KEY
 from blind_policy.controls import KINDS
 from blind_policy.controls.other import Other
@@ -73,7 +73,7 @@ class _Prediction(Struct, gc=False):
 
     @property
     def version(self) -> str:
-        return (self.model_version or "unnamed").removeprefix(HANDOFF_PREFIX)
+        return answering_version(self.model_version or "unnamed")
 
 
 class _Task(Struct, gc=False):

@@ -123,10 +123,8 @@ class LabelStudio:
             self.import_predictions(project, predictions[:half])
             self.import_predictions(project, predictions[half:])
         elif predictions:
-            path, headers = (
-                f"/api/projects/{project}/import/predictions",
-                {"Content-Type": "application/json"},
-            )
+            path = f"/api/projects/{project}/import/predictions"
+            headers = {"Content-Type": "application/json"}
             self.request("POST", path, content=body, headers=headers, timeout=_BULK_SECONDS)
 
     def annotate_from_predictions(self, project: int, ids: Sequence[int], version: str) -> None:

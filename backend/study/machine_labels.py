@@ -1,21 +1,23 @@
 """Writes the model's labels into Label Studio, and takes them out again.
 
-Label Studio has no bulk route for annotations, so each goes in as a prediction and is then converted. That
-conversion passes over a prediction that already has its annotation, which is what makes a rerun safe.
+Label Studio has no bulk route for annotations, so each goes in as a prediction and is then converted. An
+import that timed out can still land after a rerun has sent its own. So each import has a name, and a task is
+converted under one name only.
 """
 
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
-from backend.clock import now
+from backend.clock import iso, now
 from backend.label_studio.client import LabelStudioError
 from backend.label_studio.payloads import TaskPayload
 from backend.services import Progress, Services
 from backend.study.intake import observe_listing
 from backend.study.preparation import fetch
 from backend.study.settle import withdraw
-from blind_policy.classification import HANDOFF_PREFIX, is_machine_label
+from blind_policy.classification import HANDOFF_PREFIX, handoff_name, is_machine_label
 from blind_policy.exposure import expose_handoff, is_labelled
 from blind_policy.ledger import Label, Prediction, Task
 from blind_policy.study import Round, Study
@@ -49,7 +51,7 @@ def _write_patiently(services: Services, study: Study, round_: Round, keys: Sequ
             yield from accumulate(_write(services, study, round_, keys))
             return
         except LabelStudioError as error:
-            # After a timeout Label Studio may still be at work, and a second import would double it.
+            # After a timeout Label Studio may still be at work, and a second import would only add to it.
             if error.status != 500 or pause is None:
                 again = f"`blind-policy handoff {study.project}` resumes the handoff"
                 raise LabelStudioError(f"{str(error).rstrip('.')}; {again}.", error.status) from None
@@ -73,24 +75,22 @@ def _write(services: Services, study: Study, round_: Round, keys: Sequence[str])
         study.uid, keys, lambda study, task: (task, expose_handoff(study, task, round_.number))
     )
     yield sum(len(_machine_labels(task)) for task, _ in exposed.values())
-    answered = [(task, answer) for task, answer in exposed.values() if answer]
-    name, form = HANDOFF_PREFIX + round_.version, study.versions[round_.version].form
-    predictions = [
-        {
-            "task": task.id,
-            "result": form.items(answer.result),
-            "score": answer.confidence,
-            "model_version": name,
-        }
-        for task, answer in answered
-        if not _handed_predictions(task)
-    ]
+    form, name = study.versions[round_.version].form, handoff_name(round_.version, iso(now()))
+    predictions, by_name = [], defaultdict(list)
+    for task, answer in exposed.values():
+        if answer and (stored := _handed_predictions(task)):
+            by_name[stored[0].version].append(task.key)
+        elif answer:
+            by_name[name].append(task.key)
+            result, score = form.items(answer.result), answer.confidence
+            predictions.append({"task": task.id, "result": result, "score": score, "model_version": name})
     label_studio.import_predictions(study.project, predictions)
-    for start in range(0, len(answered), _BATCH):
-        tasks = store.tasks.read(study.uid, [task.key for task, _ in answered[start : start + _BATCH]]).tasks
-        ids = [task.id for task in tasks.values() if not is_labelled(task)]
-        label_studio.annotate_from_predictions(study.project, ids, name)
-        yield len(ids)
+    for name, named in by_name.items():
+        for start in range(0, len(named), _BATCH):
+            tasks = store.tasks.read(study.uid, named[start : start + _BATCH]).tasks
+            ids = [task.id for task in tasks.values() if not is_labelled(task)]
+            label_studio.annotate_from_predictions(study.project, ids, name)
+            yield len(ids)
 
 
 def _refresh(services: Services, study: Study, keys: Sequence[str]) -> dict[str, Task]:

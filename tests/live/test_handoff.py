@@ -3,9 +3,12 @@
 import json
 import signal
 
+import pytest
 from playwright.sync_api import expect
 
+from backend.label_studio.client import LabelStudioError
 from backend.local.processes import Process
+from backend.study.handoff import hand_off, plan_handoff
 from tests.support import choices, eventually
 from tests.support.model_server import completion, text_of
 from tests.support.stack import BIN
@@ -197,6 +200,39 @@ def test_killed_handoff_resumes_without_duplicates(project, tmp_path):
     assert study.served_report()["handoff"]["status"] == "certified"
     study.stack.cli("handoff", study.id)
     assert sorted(len(made) for made in annotations(study).values()) == [0] * 23 + [1] * 1177
+
+
+def test_import_that_lands_after_the_rerun_began_doubles_no_label(project, monkeypatch, tmp_path):
+    study = project(300)
+    services, cli = study.stack.services, study.stack.cli
+    study.connect()
+    cli("certify", study.id)
+    label_queue(study)
+    by_people = sum(map(len, annotations(study).values()))
+    imports, really_import = [], services.label_studio.import_predictions
+
+    def time_out_and_land_later(number, predictions):
+        imports.append(predictions)
+        if len(imports) == 1:
+            raise LabelStudioError("Gateway timeout", 504)
+        for sent in imports:
+            really_import(number, sent)
+
+    monkeypatch.setattr(services.label_studio, "import_predictions", time_out_and_land_later)
+    with pytest.raises(LabelStudioError):
+        hand_off(services, study.uid, plan_handoff(services, study.uid), print)
+    written = hand_off(services, study.uid, plan_handoff(services, study.uid), print)
+    assert sorted(map(len, annotations(study).values())) == [0] * 20 + [1] * 280
+    assert study.report()["handoff"]["machine_labels"] == written == 280 - by_people
+
+    plain = study.call("GET", f"{study.path}export", exportType="JSON")
+    for task in plain:
+        task["predictions"] = study.call("GET", "/api/predictions/", task=task["id"])
+    (tmp_path / "plain.json").write_text(json.dumps(plain))
+    from_file = json.loads(cli("report", tmp_path / "plain.json", "--format", "json"))
+    assert from_file["excluded"]["written_by_handoff"] == written
+    assert f"Removed {written} machine labels" in cli("handoff", study.id, "--undo")
+    assert not study.call("GET", "/api/predictions/", project=study.id)
 
 
 def test_task_labelled_at_the_last_moment_gets_no_machine_label(project):

@@ -20,19 +20,12 @@ if TYPE_CHECKING:
 
 _PASSWORD_SECONDS = 1.0
 
-Progress = Callable[[str, int, int], None]
-"""Told what is being done, how much of it is done, and of how much."""
-
 
 class Services:
     """Parts are built on first use: their libraries take seconds to import, and most commands need few."""
 
     def __init__(
-        self,
-        environment: Environment,
-        redis_url: str,
-        suggester: "Callable[[], Suggester] | None" = None,
-        progress: Progress | None = None,
+        self, environment: Environment, redis_url: str, suggester: "Callable[[], Suggester] | None" = None
     ) -> None:
         given = environment.get("BLIND_POLICY_ADMIN_PASSWORD")
         if given and given == environment.get("BASIC_AUTH_PASS"):
@@ -41,7 +34,6 @@ class Services:
             )
         self.environment = environment
         self.store = Store(redis_url)
-        self.progress: Progress = progress or (lambda *_: None)
         self._suggester = suggester
         self._passwords: dict[str, tuple[float, str]] = {}
 
@@ -65,8 +57,7 @@ class Services:
             )
         from backend.label_studio.client import LabelStudio
 
-        url, token = map(self.environment.get, ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY"))
-        return LabelStudio(url, token, self.progress)
+        return LabelStudio(*map(self.environment.get, ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY")))
 
     @cached_property
     def files(self) -> "Files":

@@ -9,6 +9,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO, TYPE_CHECKING
 
 from backend.cli.progress import ProgressLine
+from backend.progress import watched_by
 from blind_policy.errors import UserError
 
 if TYPE_CHECKING:
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def open_services(quiet: bool = False) -> Iterator["Services"]:
+def open_services() -> Iterator["Services"]:
     # Imported late, because reading a file needs none of this.
     from backend.environment import Environment
     from backend.local.redis_server import redis_url
@@ -25,7 +26,8 @@ def open_services(quiet: bool = False) -> Iterator["Services"]:
 
     environment, line = Environment(), ProgressLine()
     try:
-        yield Services(environment, redis_url(environment), progress=None if quiet else line)
+        with watched_by(line):
+            yield Services(environment, redis_url(environment))
     except UNAVAILABLE as error:
         raise UserError(f"Cannot use Redis ({str(error).rstrip('.')}); check REDIS_URL.") from None
     finally:

@@ -27,16 +27,14 @@ def prelabel(arguments: Namespace) -> None:
         reconcile(services, uid)
         study = services.store.studies.get(uid)
         if arguments.trials:
-            trials = prelabelling.try_prompt(
-                _with_a_worker(services), study, arguments.trials, services.progress
-            )
+            trials = prelabelling.try_prompt(_with_a_worker(services), study, arguments.trials)
             parts = [f"Prompt:\n{study.versions[study.version].prompt or '(the source takes none)'}"]
             parts += [f"Task {trial.task}:\n{trial.message}\nAnswer: {trial.answer}" for trial in trials]
             print("\n".join(map(printable, "\n\n".join(parts).split("\n"))))
             return
         wanted = prelabelling.unlabelled(services, study)
         confirm(wanted.estimate, arguments.yes or not wanted.keys)
-        failed = prelabelling.prelabel(_with_a_worker(services), study, wanted.keys, services.progress)
+        failed = prelabelling.prelabel(_with_a_worker(services), study, wanted.keys)
     if wanted.keys and failed.total() == len(wanted.keys):
         raise UserError(f"The model answered none of them: {REASONS[failed.most_common(1)[0][0]]}.")
     print(
@@ -52,7 +50,7 @@ def certify(arguments: Namespace) -> None:
         bring_up_to_date(services, uid)
         if plan := certification.plan_round(services, uid, arguments.partial, arguments.restart):
             confirm(plan, arguments.yes or not plan.wanted.keys)
-            certification.open_round(_with_a_worker(services), uid, plan, services.progress)
+            certification.open_round(_with_a_worker(services), uid, plan)
         _print_standing(services, uid)
 
 
@@ -60,7 +58,7 @@ def handoff(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
         if arguments.undo:
-            removed, kept = undo_handoff(services, uid, services.progress)
+            removed, kept = undo_handoff(services, uid)
             print(
                 f"Removed {removed:,} machine labels."
                 + (f" Kept {kept:,} that people have edited." if kept else "")
@@ -71,9 +69,7 @@ def handoff(arguments: Namespace) -> None:
             print(f"Round {plan.round.number} has been handed off already.")
         else:
             confirm(plan, arguments.yes)
-            print(
-                f"Wrote {hand_off(_with_a_worker(services), uid, plan, services.progress):,} machine labels."
-            )
+            print(f"Wrote {hand_off(_with_a_worker(services), uid, plan):,} machine labels.")
         _print_standing(services, uid)
 
 

@@ -55,7 +55,7 @@ def serve(arguments: Namespace) -> None:
 def worker(arguments: Namespace) -> None:
     start_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with open_services(quiet=True) as services:
+    with open_services() as services:
         log.info("Working for %s", services.label_studio.url)
         Worker(services.warm_up()).start()
         signal.pause()

@@ -3,7 +3,7 @@
 import json
 import ssl
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from email.utils import parsedate_to_datetime
 from tempfile import TemporaryFile
@@ -17,6 +17,7 @@ from msgspec import Struct
 from backend.clock import iso, micros
 from backend.json_array import read_array
 from backend.label_studio.payloads import Project, TaskPayload, decode
+from backend.progress import progress
 from blind_policy.errors import UserError
 
 T = TypeVar("T")
@@ -48,9 +49,7 @@ class Bearer(Struct):
 
 
 class LabelStudio:
-    def __init__(
-        self, url: str, token: str, progress: Callable[[str, int, int], None] = lambda *_: None
-    ) -> None:
+    def __init__(self, url: str, token: str) -> None:
         if not url.startswith(("http://", "https://")):
             raise UserError("LABEL_STUDIO_URL must start with http:// or https://.")
         if not (token.isascii() and token.isprintable()):
@@ -67,7 +66,7 @@ class LabelStudio:
         except httpx.InvalidURL as error:
             raise UserError(f"LABEL_STUDIO_URL is not an address: {error}.") from None
         self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
-        self._token, self._progress = token, progress
+        self._token = token
         self._bearer, self._bearer_until = "", 0.0
 
     def request(self, method: str, path: str, **options: Any) -> httpx.Response:
@@ -170,16 +169,16 @@ class LabelStudio:
     def export(self, project: int, shape: type[T], expected: int) -> Iterator[list[T]]:
         """Every task, a block at a time. About `expected` are to come."""
         what, done = "Reading tasks from Label Studio", 0
-        self._progress(what, 0, expected)
+        progress(what, 0, expected)
         with self._snapshot(project) as file:
             try:
                 for block in read_array(file, shape):
-                    self._progress(what, done, max(done + 1, expected))
+                    progress(what, done, max(done + 1, expected))
                     yield block
                     done += len(block)
             except (msgspec.DecodeError, RecursionError) as error:
                 raise LabelStudioError(f"Label Studio's export is malformed: {error}.") from None
-        self._progress(what, done, done)
+        progress(what, done, done)
 
     @contextmanager
     def _snapshot(self, project: int) -> Iterator[IO[bytes]]:

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from backend.clock import now
 from backend.label_studio.queue_tab import fill_queue_tab, queue_link
-from backend.services import Progress, Services
+from backend.services import Services
 from backend.store import Store
 from backend.store.records import Orders, Queue
 from backend.study.changes import add_round, change_round
@@ -81,10 +81,10 @@ def _may_follow(view: RoundView, study: Study, restart: bool) -> bool:
     return restart or not is_open
 
 
-def open_round(services: Services, uid: str, plan: Plan, progress: Progress) -> None:
+def open_round(services: Services, uid: str, plan: Plan) -> None:
     store = services.store
     before = store.studies.get(uid)
-    prelabel(services, before, plan.wanted.keys, progress)
+    prelabel(services, before, plan.wanted.keys)
     with store.claims.hold(f"round:{uid}"):
         study = store.studies.get(uid)
         if len(study.rounds) > len(before.rounds):

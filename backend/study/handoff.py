@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from backend.clock import now
 from backend.label_studio.installation import Installation
-from backend.services import Progress, Services
+from backend.services import Services
 from backend.store.records import Link, Orders
 from backend.study.certification import handoff_of, release, step, step_held
 from backend.study.changes import change_round
@@ -102,10 +102,10 @@ def _working(services: Services, uid: str) -> Iterator[None]:
     services.store.jobs.schedule("reconcile", uid)
 
 
-def hand_off(services: Services, uid: str, plan: Plan, progress: Progress) -> int:
+def hand_off(services: Services, uid: str, plan: Plan) -> int:
     """Gives the number of labels written now."""
     store = services.store
-    prelabel(services, store.studies.get(uid), plan.wanted.keys, progress)
+    prelabel(services, store.studies.get(uid), plan.wanted.keys)
     with _working(services, uid):
         study = store.studies.get(uid)
         if study.rounds[-1].number == plan.round.number and study.rounds[-1].state in (
@@ -120,7 +120,7 @@ def hand_off(services: Services, uid: str, plan: Plan, progress: Progress) -> in
             raise UserError(
                 "The certificate went stale before anything was written; run `blind-policy certify`."
             )
-        written = write_labels(services, study, round_, progress)
+        written = write_labels(services, study, round_)
         change_round(store, uid, round_, replace(round_, state="handed_off"))
         return written
 
@@ -163,7 +163,7 @@ def _cover(services: Services, study: Study, cut: int) -> Study:
     return study
 
 
-def undo_handoff(services: Services, uid: str, progress: Progress) -> tuple[int, int]:
+def undo_handoff(services: Services, uid: str) -> tuple[int, int]:
     """Gives the number of labels removed, and of those kept because a person has edited them."""
     store = services.store
     study = store.studies.get(uid)
@@ -171,7 +171,7 @@ def undo_handoff(services: Services, uid: str, progress: Progress) -> tuple[int,
     if round_ is None:
         raise UserError(f"Project {study.project} has no handoff to undo.")
     with _working(services, uid):
-        counts = remove_labels(services, study, round_, progress)
+        counts = remove_labels(services, study, round_)
         current = store.studies.get(uid).rounds[round_.number - 1]
         change_round(store, uid, current, replace(current, state="undone"))
         return counts

@@ -13,7 +13,8 @@ from itertools import accumulate
 from backend.clock import iso, now
 from backend.label_studio.client import LabelStudioError
 from backend.label_studio.payloads import TaskPayload
-from backend.services import Progress, Services
+from backend.progress import progress
+from backend.services import Services
 from backend.study.intake import observe_listing
 from backend.study.preparation import fetch
 from backend.study.settle import withdraw
@@ -29,7 +30,7 @@ _BATCH_UNDONE = 200
 _PAUSES = (1, 5, 15)
 
 
-def write_labels(services: Services, study: Study, round_: Round, progress: Progress) -> int:
+def write_labels(services: Services, study: Study, round_: Round) -> int:
     """For the covered tasks that have no label and are not held back. Gives the number written."""
     covered = (task for task in services.store.tasks.scan(study.uid) if task.covered == round_.number)
     todo = sorted((t.id, t.key) for t in covered if not t.reserved and not is_labelled(t))
@@ -103,7 +104,7 @@ def _handed_predictions(task: Task) -> list[Prediction]:
     return [p for p in task.predictions if not p.deleted and p.version.startswith(HANDOFF_PREFIX)]
 
 
-def remove_labels(services: Services, study: Study, round_: Round, progress: Progress) -> tuple[int, int]:
+def remove_labels(services: Services, study: Study, round_: Round) -> tuple[int, int]:
     """Gives the number of labels removed, and of those kept because a person has edited them."""
     covered = (
         t for t in services.store.tasks.scan(study.uid) if t.covered == round_.number and not t.deleted

@@ -4,7 +4,8 @@ import time
 from collections.abc import Callable
 
 from backend.clock import now
-from backend.services import Progress, Services
+from backend.progress import watched_by
+from backend.services import Services
 from backend.store import Store
 from backend.store.records import Activity
 from backend.study.certification import open_round, plan_round
@@ -19,33 +20,32 @@ from blind_policy.study import SECOND
 _RETRY_AUTOMATIC = 600 * SECOND
 
 
-def _certify(services: Services, uid: str, progress: Progress) -> str:
+def _certify(services: Services, uid: str) -> str:
     reconcile(services, uid)
     if plan := plan_round(services, uid):
-        open_round(services, uid, plan, progress)
+        open_round(services, uid, plan)
     return "The round is open."
 
 
-def _handoff(services: Services, uid: str, progress: Progress) -> str:
-    return f"Wrote {hand_off(services, uid, plan_handoff(services, uid), progress):,} machine labels."
+def _handoff(services: Services, uid: str) -> str:
+    return f"Wrote {hand_off(services, uid, plan_handoff(services, uid)):,} machine labels."
 
 
-def _undo(services: Services, uid: str, progress: Progress) -> str:
+def _undo(services: Services, uid: str) -> str:
     return "Removed {:,} machine labels, and kept {:,} that people had edited.".format(
-        *undo_handoff(services, uid, progress)
+        *undo_handoff(services, uid)
     )
 
 
-def _prelabel(services: Services, uid: str, progress: Progress) -> str:
+def _prelabel(services: Services, uid: str) -> str:
     study = services.store.studies.get(uid)
     keys = unlabelled(services, study).keys
     return (
-        f"The model answered {len(keys) - prelabel(services, study, keys, progress).total():,} of "
-        f"{len(keys):,} tasks."
+        f"The model answered {len(keys) - prelabel(services, study, keys).total():,} of {len(keys):,} tasks."
     )
 
 
-OPERATIONS: dict[str, Callable[[Services, str, Progress], str]] = {
+OPERATIONS: dict[str, Callable[[Services, str], str]] = {
     "certify": _certify,
     "handoff": _handoff,
     "undo": _undo,
@@ -85,7 +85,7 @@ def run(services: Services, uid: str) -> float | None:
         activity = store.records.get(uid, Activity)
         told_at = 0.0
 
-        def progress(what: str, done: int, total: int) -> None:
+        def show(what: str, done: int, total: int) -> None:
             nonlocal told_at
             if time.monotonic() > told_at + 0.5:
                 told_at = time.monotonic()
@@ -95,7 +95,8 @@ def run(services: Services, uid: str) -> float | None:
 
         if activity.running:
             try:
-                ended = Activity(activity.name, OPERATIONS[activity.name](services, uid, progress), now())
+                with watched_by(show):
+                    ended = Activity(activity.name, OPERATIONS[activity.name](services, uid), now())
             except UserError as error:
                 ended = Activity(activity.name, str(error), now(), failed=True)
             store.records.save(uid, ended)

@@ -10,7 +10,8 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from backend.services import Progress, Services
+from backend.progress import progress
+from backend.services import Services
 from backend.study.answers import retry_in
 from backend.study.preparation import fetch
 from backend.study.spending import Estimate, estimate
@@ -56,7 +57,7 @@ def unlabelled(services: Services, study: Study) -> Wanted:
     return unanswered(services, study, (task for task in tasks if not task.deleted and not is_labelled(task)))
 
 
-def prelabel(services: Services, study: Study, keys: Sequence[str], progress: Progress) -> Counter[str]:
+def prelabel(services: Services, study: Study, keys: Sequence[str]) -> Counter[str]:
     """Gives the number of tasks left without an answer, by reason."""
     failed: dict[str, str] = {}
     todo, answered = list(keys), 0
@@ -112,7 +113,7 @@ def _check_halt(reasons: Sequence[str], done: bool) -> None:
         raise UserError(f"Stopped, because {REASONS[reason]}. The answers so far are kept.")
 
 
-def try_prompt(services: Services, study: Study, count: int, progress: Progress) -> list[Trial]:
+def try_prompt(services: Services, study: Study, count: int) -> list[Trial]:
     """Seeing an answer is an exposure like any other, so only tasks that would get a suggestion are used."""
     require_model(study)
     store, version = services.store, study.versions[study.version]
@@ -124,7 +125,7 @@ def try_prompt(services: Services, study: Study, count: int, progress: Progress)
         raise UserError(
             "Every task is blind or still waits for a blind label, so no answer may be shown yet."
         )
-    prelabel(services, study, keys, progress)
+    prelabel(services, study, keys)
     payloads = fetch(services, study, keys)
     answers = store.tasks.update(
         study.uid, payloads, lambda s, task: (expose_preview(s, task), task.failures.get(s.version))

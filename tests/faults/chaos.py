@@ -185,7 +185,7 @@ class Chaos(ExitStack):
         patiently(
             lambda: (
                 (p := certification.plan_round(services, uid, False))
-                and certification.open_round(services, uid, p, print)
+                and certification.open_round(services, uid, p)
             )
         )
         wave = partial(label_a_wave, self.studio, services, uid, partial(self.label, reserved=True))
@@ -205,7 +205,7 @@ class Chaos(ExitStack):
         for number in (2, 3):
             self.processes[number].stop(signal.SIGKILL)
             self.start(number)
-        patiently(lambda: hand_off(services, uid, plan_handoff(services, uid), lambda *_: None), 180)
+        patiently(lambda: hand_off(services, uid, plan_handoff(services, uid)), 180)
 
     def violations(self):
         store, tasks = self.stack.store, self.studio.tasks.values()

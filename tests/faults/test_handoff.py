@@ -5,6 +5,7 @@ from werkzeug import Response
 
 from backend.label_studio import client
 from backend.label_studio.client import LabelStudioError
+from backend.progress import watched_by
 from backend.study import certification, connection, machine_labels
 from backend.study.doctor import diagnose
 from backend.study.handoff import hand_off, plan_handoff
@@ -39,7 +40,7 @@ def certified(tmp_path, model, monkeypatch):
     with Studio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
         services, _ = stack.services, studio.add(1200)
         uid = connection.connect(services, 1, stack.url, {}).study.uid
-        certification.open_round(services, uid, certification.plan_round(services, uid, False), print)
+        certification.open_round(services, uid, certification.plan_round(services, uid, False))
 
         def agree(task):
             studio.store(task, "annotations", annotation(task, "Positive"))
@@ -58,7 +59,7 @@ def machine_labels_in(studio):
 def test_handoff_sits_out_server_errors_and_counts_each_label_once(certified):
     studio, services, uid, plan = certified
     studio.statuses = [500, None, 500, 500]
-    written = hand_off(services, uid, plan, print)
+    written = hand_off(services, uid, plan)
     assert written == machine_labels_in(studio) == plan.covered - plan.audit and not studio.statuses
 
 
@@ -67,8 +68,8 @@ def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
     studio, services, uid, plan = certified
     studio.statuses = statuses
     with pytest.raises(LabelStudioError, match="`blind-policy handoff 1` resumes"):
-        hand_off(services, uid, plan, print)
-    hand_off(services, uid, plan_handoff(services, uid), print)
+        hand_off(services, uid, plan)
+    hand_off(services, uid, plan_handoff(services, uid))
     assert machine_labels_in(studio) == plan.covered - plan.audit
 
 
@@ -83,7 +84,8 @@ def test_no_check_takes_an_export_while_a_handoff_writes(certified):
             during.append(studio.snapshots - before)
 
     before = studio.snapshots
-    hand_off(services, uid, plan, check_meanwhile)
+    with watched_by(check_meanwhile):
+        hand_off(services, uid, plan)
     assert during == [0]
     eventually(lambda: studio.snapshots > before)
 
@@ -91,5 +93,5 @@ def test_no_check_takes_an_export_while_a_handoff_writes(certified):
 def test_import_that_is_too_large_for_one_request_is_split(certified, monkeypatch):
     studio, services, uid, plan = certified
     monkeypatch.setattr(client, "_IMPORT_BYTES", 100_000)
-    assert hand_off(services, uid, plan, print) == machine_labels_in(studio) == plan.covered - plan.audit
+    assert hand_off(services, uid, plan) == machine_labels_in(studio) == plan.covered - plan.audit
     assert len(studio.imports) > 1 and max(studio.imports) <= 100_000

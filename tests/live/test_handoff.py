@@ -220,8 +220,8 @@ def test_import_that_lands_after_the_rerun_began_doubles_no_label(project, monke
 
     monkeypatch.setattr(services.label_studio, "import_predictions", time_out_and_land_later)
     with pytest.raises(LabelStudioError):
-        hand_off(services, study.uid, plan_handoff(services, study.uid), print)
-    written = hand_off(services, study.uid, plan_handoff(services, study.uid), print)
+        hand_off(services, study.uid, plan_handoff(services, study.uid))
+    written = hand_off(services, study.uid, plan_handoff(services, study.uid))
     assert sorted(map(len, annotations(study).values())) == [0] * 20 + [1] * 280
     assert study.report()["handoff"]["machine_labels"] == written == 280 - by_people
 

@@ -1,0 +1,24 @@
+"""Tells whoever started a long piece of work how far it has come."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
+Watcher = Callable[[str, int, int], None]
+"""Told what is being done, how much of it is done, and of how much."""
+
+# One worker runs several operations at once, on the same services, and each has a watcher of its own.
+_watcher: ContextVar[Watcher] = ContextVar("watcher", default=lambda *_: None)
+
+
+def progress(what: str, done: int, total: int) -> None:
+    _watcher.get()(what, done, total)
+
+
+@contextmanager
+def watched_by(watcher: Watcher) -> Iterator[None]:
+    token = _watcher.set(watcher)
+    try:
+        yield
+    finally:
+        _watcher.reset(token)

@@ -37,8 +37,8 @@ class Progress(Struct):
 
     `since` is by Label Studio's clock. `drift` is the difference in totals that the last full export left
     unexplained. `settled` periods, and this `overlap` and `second_label_rate`, have had their consequences.
-    `mark` is copied to Label Studio, where a later one gives a rolled-back Redis away. The study
-    had had so many `writes` by then.
+    `mark` is copied to Label Studio, where a later one gives a rolled-back Redis away. `writes` is the
+    study's count of writes when that mark was made.
     """
 
     since: int = 0

@@ -7,8 +7,7 @@ from backend.label_studio.payloads import Project, TaskPayload, User, decode
 from backend.services import Services
 from backend.store.records import Names, Progress
 from backend.study.changes import change_study, project_facts
-from backend.study.intake import observe_listing
-from backend.study.recovery import recover
+from backend.study.recovery import Recovery
 from backend.study.settle import settle
 from blind_policy.ledger import Task, mark_gone
 from blind_policy.study import SECOND, Study
@@ -35,23 +34,26 @@ def reconcile(services: Services, uid: str) -> None:
         if progress.mark and left_mark > progress.mark:
             store.studies.note_rollback(uid)
         study = change_study(store, uid, **project_facts(project))
-        recover(services, uid, their_time - _CLOCK_MARGIN)
+        recovery = Recovery(store, uid, their_time - _CLOCK_MARGIN)
 
         asked_at = now()
-        listed = services.label_studio.tasks_changed(study.project, progress.since)
-        changed: list[Task] | None = list(observe_listing(store, study, listed or [], asked_at).values())
-        if listed is None or _unexplained(services, study, project, progress):
-            if store.claims.is_held(f"handoff:{uid}"):
-                # On SQLite, an export makes the handoff's writes fail. It asks for a check when it ends.
-                return
-            _read_everything(services, study, project)
-            changed, progress.drift = None, _drift(services, study, project)
+        since = progress.since if recovery.since is None else min(progress.since, recovery.since)
+        listed = services.label_studio.tasks_changed(study.project, since)
+        changed: list[Task] | None = list(recovery.observe(listed or [], asked_at).values())
+        if listed is not None:
+            recovery.finish()
+        behind = listed is None or _unexplained(services, study, project, progress)
+        # On SQLite, an export makes a handoff's writes fail. The handoff asks for a check when it ends.
+        if behind and not store.claims.is_held(f"handoff:{uid}"):
+            _read_everything(services, study, project, recovery)
+            behind, changed, progress.drift = False, None, _drift(services, study, project)
             if any(progress.drift):
                 progress.drift = _drift(services, study, read_project(services, study)[0])
         _learn_names(services, uid, changed)
 
         settle(services, uid, progress, changed)
-        progress.since, progress.checked_at = their_time - _CLOCK_MARGIN, started
+        if not behind:
+            progress.since, progress.checked_at = their_time - _CLOCK_MARGIN, started
         # A mark is needed only to give lost writes away, so an idle project costs Label Studio no write.
         if (writes := store.studies.writes(uid)) != progress.writes or left_mark != progress.mark:
             progress.mark, progress.writes = max(now(), progress.mark, left_mark), writes
@@ -94,11 +96,12 @@ def _unexplained(services: Services, study: Study, project: Project, progress: P
     return read_project(services, study)[0].totals == project.totals
 
 
-def _read_everything(services: Services, study: Study, project: Project) -> None:
+def _read_everything(services: Services, study: Study, project: Project, recovery: Recovery) -> None:
     store = services.store
     # Only a task that we knew before the export began can be missing from it because it was deleted.
     missing = {task.key for task in store.tasks.scan(study.uid) if not task.deleted}
     asked_at = now()
     for block in services.label_studio.export(project.id, TaskPayload, project.task_number):
-        missing -= observe_listing(store, study, block, asked_at).keys()
+        missing -= recovery.observe(block, asked_at).keys()
     store.tasks.update(study.uid, missing, lambda _, task: mark_gone(task, asked_at))
+    recovery.finish()

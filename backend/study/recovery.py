@@ -5,44 +5,60 @@ An export or the dashboard leaves no stamp, but shows only tasks that have all t
 """
 
 import time
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
 from backend.clock import micros, now
 from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS, TaskPayload
-from backend.services import Services
 from backend.store import Store
 from backend.store.records import Progress
 from backend.study.intake import observe_listing
 from blind_policy.exposure import may_disclose, presume_exposed
+from blind_policy.ledger import Task
+from blind_policy.study import Study
 
 
-def recover(services: Services, uid: str, their_time: int) -> None:
-    """Ends the uncertain window. `their_time` is Label Studio's clock now, rather early than late."""
-    store, asked_at = services.store, now()
-    # Reading through the ledger is what lets this process notice a rollback.
-    study, totals, _ = store.tasks.read(uid)
-    if study.uncertain_since is None:
-        return
-    since = study.uncertain_since + their_time - asked_at
-    # The overlap may have been raised since a task was complete.
-    then = store.records.get(uid, Progress).overlap or study.overlap
-    tasks = (replace(task, overlap=min(task.overlap, then)) for task in store.tasks.scan(uid))
-    store.tasks.update(uid, [task.key for task in tasks if may_disclose(task)], presume_exposed)
+class Recovery:
+    """Goes along with one check against Label Studio, which has to read all that changed after `since`.
 
-    def stamped(task: TaskPayload) -> bool:
-        imported = micros(task.created_at) + UNTOUCHED_MICROSECONDS
-        return task.updated_at is None or micros(task.updated_at) > max(since, imported)
+    `since` is where the uncertain window starts by Label Studio's clock, or None if no window is open.
+    """
 
-    listed = services.label_studio.tasks_changed(study.project, since)
-    everything = services.label_studio.export(study.project, TaskPayload, totals.tasks)
-    for block in everything if listed is None else [listed]:
-        observe_listing(store, study, filter(stamped, block), asked_at, presume_exposed)
-    # A second rollback meanwhile may have lost what was written here.
-    store.studies.update(
-        uid,
-        lambda current: current.recovered(now()) if current.uncertain == study.uncertain else current,
-    )
+    def __init__(self, store: Store, uid: str, their_time: int) -> None:
+        """`their_time` is Label Studio's clock now, rather early than late."""
+        ahead = their_time - now()
+        # Reading through the ledger is what lets this process notice a rollback.
+        self._store, self._study = store, store.tasks.read(uid).study
+        start = self._study.uncertain_since
+        self.since = None if start is None else start + ahead
+        if start is not None:
+            # The overlap may have been raised since a task was complete.
+            then = store.records.get(uid, Progress).overlap or self._study.overlap
+            tasks = (replace(task, overlap=min(task.overlap, then)) for task in store.tasks.scan(uid))
+            store.tasks.update(uid, [task.key for task in tasks if may_disclose(task)], presume_exposed)
+
+    def observe(self, tasks: Sequence[TaskPayload], asked_at: int) -> dict[str, Task]:
+        stamped = {task.key for task in tasks if self.since is not None and _changed_after(task, self.since)}
+
+        def doubt(study: Study, task: Task) -> None:
+            if task.key in stamped:
+                presume_exposed(study, task)
+
+        return observe_listing(self._store, self._study, tasks, asked_at, doubt if stamped else None)
+
+    def finish(self) -> None:
+        """Ends the window, unless a second rollback meanwhile may have lost what was written here."""
+        if self.since is not None:
+            self.since, windows = None, self._study.uncertain
+            self._store.studies.update(
+                self._study.uid, lambda study: study.recovered(now()) if study.uncertain == windows else study
+            )
+
+
+def _changed_after(task: TaskPayload, since: int) -> bool:
+    imported = micros(task.created_at) + UNTOUCHED_MICROSECONDS
+    return task.updated_at is None or micros(task.updated_at) > max(since, imported)
 
 
 def await_recovery(store: Store, uid: str, seconds: float) -> bool:

@@ -13,6 +13,7 @@ from backend.services import Services
 from backend.store import UNAVAILABLE
 from backend.store.events import Event
 from backend.store.jobs import Job, Kind
+from backend.store.records import Progress
 from backend.store.studies import NoStudy
 from backend.study import operations
 from backend.study.certification import step
@@ -169,7 +170,9 @@ class Worker:
         if study.settings.source_url:
             with suppress(NoAnswer):
                 self._services.remote.probe(study)
-        if not self._store.claims.is_held(f"handoff:{job.uid}"):
+        # Routine checks would slow a handoff down. A new mode cannot wait: it may withdraw suggestions.
+        routine = self._store.records.get(job.uid, Progress).settled == len(study.periods)
+        if not (routine and self._store.claims.is_held(f"handoff:{job.uid}")):
             reconcile(self._services, job.uid)
             jobs.schedule("round", job.uid)
         return _RECONCILE_EVERY

@@ -109,6 +109,21 @@ def test_rollback_is_noticed_and_its_labels_are_excluded(tmp_path, model, witnes
         )
 
 
+def test_restore_with_many_changed_tasks_takes_one_export(tmp_path, model):
+    with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
+        uid = connection.connect(stack.services, 1, stack.url, {}).study.uid
+        stack.kill()
+        stack.cli("backup", 1, "-o", "study.gz")
+        stack.cli("delete", 1, "--yes")
+        labelled, *_ = studio.add(1100)
+        studio.store(labelled, "annotations", annotation(labelled, "Positive"))
+        before = studio.snapshots
+        stack.cli("restore", "study.gz")
+        report = json.loads(stack.cli("report", 1, "--format", "json"))
+        assert (studio.snapshots - before, report["excluded"]) == (1, {"uncertain_after_rollback": 1})
+        assert stack.store.studies.get(uid).uncertain_since is None
+
+
 def test_mark_moves_with_each_write_and_rests_while_idle(tmp_path, model):
     with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
         uid = connection.connect(stack.services, 1, stack.url, {}).study.uid

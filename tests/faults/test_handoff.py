@@ -7,9 +7,11 @@ from backend.label_studio import client
 from backend.label_studio.client import LabelStudioError
 from backend.progress import watched_by
 from backend.study import certification, connection, machine_labels
+from backend.study.changes import change_study
 from backend.study.doctor import diagnose
 from backend.study.handoff import hand_off, plan_handoff
-from tests.support import eventually
+from backend.study.reconcile import reconcile
+from tests.support import choices, eventually
 from tests.support.blind_queue import label_a_wave
 from tests.support.stack import Stack
 from tests.support.stand_in_studio import StandInStudio
@@ -19,7 +21,7 @@ from tests.support.wire import annotation
 class Studio(StandInStudio):
     """`statuses` replace the replies to the next bulk writes, after their work is done."""
 
-    statuses, snapshots, imports = (), 0, ()
+    statuses, imports = (), ()
 
     def _imported(self, request):
         self.imports += (request.content_length,)
@@ -27,7 +29,6 @@ class Studio(StandInStudio):
 
     def _answer(self, request):
         response = super()._answer(request)
-        self.snapshots += request.path.endswith("/exports/")
         if self.statuses and request.path.endswith(("/import/predictions", "/actions/")):
             status, *self.statuses = self.statuses
             return Response("<html>", status) if status else response
@@ -73,21 +74,42 @@ def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
     assert machine_labels_in(studio) == plan.covered - plan.audit
 
 
-def test_no_check_takes_an_export_while_a_handoff_writes(certified):
+def as_it_ends(action):
+    """Runs `action` while the handoff still holds its claim, with over 1,000 tasks changed."""
+    return watched_by(lambda what, done, total: what == "Writing labels" and done == total and action())
+
+
+@pytest.mark.parametrize("rolled_back", [False, True])
+def test_no_check_takes_an_export_while_a_handoff_writes(certified, rolled_back):
     studio, services, uid, plan = certified
-    during = []
+    studies, during = services.store.studies, {}
 
-    def check_meanwhile(what, done, total):
-        if what == "Writing labels" and done == total:
-            before = studio.snapshots
-            diagnose(services, uid)
-            during.append(studio.snapshots - before)
+    def check():
+        if rolled_back:
+            studies.note_rollback(uid)
+        during["before"] = studio.snapshots
+        diagnose(services, uid)
+        during.update(after=studio.snapshots, uncertain=studies.get(uid).uncertain_since is not None)
 
-    before = studio.snapshots
-    with watched_by(check_meanwhile):
+    with as_it_ends(check):
         hand_off(services, uid, plan)
-    assert during == [0]
-    eventually(lambda: studio.snapshots > before)
+    assert (during["after"], during["uncertain"]) == (during["before"], rolled_back)
+    eventually(lambda: studio.snapshots > during["after"] and studies.get(uid).uncertain_since is None)
+
+
+def test_switch_to_after_label_withdraws_suggestions_during_a_handoff(certified):
+    studio, services, uid, plan = certified
+    (shown,), left = studio.add(1), []
+    studio.store(shown, "predictions", {"model_version": plan.round.version, "result": choices("Positive")})
+    reconcile(services, uid)
+
+    def switch():
+        change_study(services.store, uid, {"display": "after_label"})
+        left.append(eventually(lambda: not shown["predictions"], 10))
+
+    with as_it_ends(switch):
+        hand_off(services, uid, plan)
+    assert left and machine_labels_in(studio) == plan.covered - plan.audit
 
 
 def test_import_that_is_too_large_for_one_request_is_split(certified, monkeypatch):

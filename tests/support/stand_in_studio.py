@@ -32,6 +32,7 @@ _ROUTES = {
 class StandInStudio(Receiver):
     def __init__(self, seed):
         self.tasks, self.notes_written, self.failing = {}, Counter(), 0.0
+        self.snapshots = 0
         self.lock, self._rng, self._ids = threading.RLock(), random.Random(seed), itertools.count(1)
         self.kept = {"ml": {}, "webhooks": {}, "views": {}}
         self.settings = {
@@ -90,6 +91,7 @@ class StandInStudio(Receiver):
         return self.settings | totals | {"total_predictions_number": predictions}
 
     def _snapshot(self, request):
+        self.snapshots += request.method == "POST"
         return {"id": 1, "status": "completed"}
 
     def _download(self, request):

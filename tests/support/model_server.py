@@ -52,8 +52,8 @@ class ModelServer:
             disable_nagle_algorithm = True
 
             def handle(self):
-                # Tests kill the client at any moment.
-                with suppress(OSError):
+                # Tests kill the client at any moment, even halfway through a request.
+                with suppress(OSError, json.JSONDecodeError):
                     super().handle()
 
             def do_POST(self):

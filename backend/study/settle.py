@@ -8,7 +8,7 @@ from backend.store.records import Progress
 from blind_policy.assignment import can_become_blind, draw, later_cut, wants_second_label, widen
 from blind_policy.exposure import may_disclose, shows_nothing
 from blind_policy.ledger import Prediction, Task
-from blind_policy.study import Study
+from blind_policy.study import Period, Study
 
 _DELETED_AT_ONCE = 500
 
@@ -17,7 +17,7 @@ def settle(services: Services, uid: str, progress: Progress, changed: Sequence[T
     """Brings `progress` up to date. `changed` are the tasks that were just read; None is all of them."""
     store = services.store
     study = store.studies.get(uid)
-    then, current = study.periods[max(progress.settled, 1) - 1], study.periods[-1]
+    then, current = last_settled(study, progress), study.periods[-1]
     rate = study.settings.second_label_rate
 
     def tasks(everything: bool) -> Iterable[Task]:
@@ -40,6 +40,10 @@ def settle(services: Services, uid: str, progress: Progress, changed: Sequence[T
         still_open = (task for task in tasks(progress.settled < len(study.periods)) if not may_disclose(task))
         withdraw(services, study, still_open, ours)
     progress.settled, progress.overlap, progress.second_label_rate = len(study.periods), study.overlap, rate
+
+
+def last_settled(study: Study, progress: Progress) -> Period:
+    return study.periods[max(progress.settled, 1) - 1]
 
 
 def _widen_blind_set(store: Store, study: Study) -> None:

@@ -23,6 +23,7 @@ from backend.study.notifications import deliver, notify
 from backend.study.preparation import answer_labelled, answer_queued, prepare_window
 from backend.study.reconcile import reconcile
 from backend.study.reveal import reveal
+from backend.study.settle import last_settled
 from backend.suggesters import NoAnswer
 from blind_policy.errors import UserError
 
@@ -171,8 +172,8 @@ class Worker:
             with suppress(NoAnswer):
                 self._services.remote.probe(study)
         # Routine checks would slow a handoff down. A new mode cannot wait: it may withdraw suggestions.
-        routine = self._store.records.get(job.uid, Progress).settled == len(study.periods)
-        if not (routine and self._store.claims.is_held(f"handoff:{job.uid}")):
+        settled = last_settled(study, self._store.records.get(job.uid, Progress))
+        if settled.display != study.settings.display or not self._store.claims.is_held(f"handoff:{job.uid}"):
             reconcile(self._services, job.uid)
             jobs.schedule("round", job.uid)
         return _RECONCILE_EVERY

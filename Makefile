@@ -26,7 +26,7 @@ browser: .venv/.dev
 	|| $(BIN)/playwright install chromium
 
 $(BIN)/uv:
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "blind-policy needs Python 3.11 or later: run make PYTHON=python3.11")'
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 15) and "blind-policy needs Python 3.15 or later: run make PYTHON=python3.15")'
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet uv
 

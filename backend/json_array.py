@@ -2,11 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from typing import IO, TypeVar
+from typing import IO
 
 import msgspec
-
-T = TypeVar("T")
 
 # Blocks of a megabyte take nearly twice as long in all to decode and to free.
 _BLOCK = 1 << 18
@@ -14,7 +12,7 @@ _TAIL = 1 << 14
 _FIRST_KEYS = re.compile(rb'\s*\[\s*(\{\s*"[^"]*"\s*:)(?:[^,{\["]*,\s*("[^"]*"))?')
 
 
-def read_array(file: IO[bytes], item: type[T]) -> Iterator[list[T]]:
+def read_array[T](file: IO[bytes], item: type[T]) -> Iterator[list[T]]:
     """Raises msgspec's errors.
 
     A block is cut where an object starts as the first one did. If that was inside an item after all, the

@@ -9,24 +9,24 @@ from blind_policy.form import Form, Result
 from blind_policy.ledger import Answer, Exposure, Label, Revision, Task
 from blind_policy.study import Study
 
-REASONS = {
-    "skipped": "the person skipped the task",
-    "written_by_handoff": "the model's own label, written by a handoff",
-    "copied_from_prediction": "made by Create Annotations From Predictions",
-    "copied_from_label": "copied from another annotation",
-    "imported": "imported with the task",
-    "outside_study": "given before the study, or while the project was disconnected",
-    "deleted": "deleted in Label Studio",
-    "repeat_label": "the person had already labelled the task",
-    "first_version_lost": "overwritten before its first version reached us",
-    "after_reveal": "given after the model's answer had been disclosed",
-    "foreign_prediction": "the task carried a prediction from another source",
-    "suggestion_late": "meant to be shown, but no suggestion arrived in time",
-    "no_model_answer": "the model has given no valid answer to compare with",
-    "uncertain_after_rollback": "Redis lost writes, so whether the answer had been shown is not known",
-    "no_human_label": "the row has no label from a person",
-    "marked_excluded": "the file gives the label no arm",
-}
+REASONS = frozendict(
+    skipped="the person skipped the task",
+    written_by_handoff="the model's own label, written by a handoff",
+    copied_from_prediction="made by Create Annotations From Predictions",
+    copied_from_label="copied from another annotation",
+    imported="imported with the task",
+    outside_study="given before the study, or while the project was disconnected",
+    deleted="deleted in Label Studio",
+    repeat_label="the person had already labelled the task",
+    first_version_lost="overwritten before its first version reached us",
+    after_reveal="given after the model's answer had been disclosed",
+    foreign_prediction="the task carried a prediction from another source",
+    suggestion_late="meant to be shown, but no suggestion arrived in time",
+    no_model_answer="the model has given no valid answer to compare with",
+    uncertain_after_rollback="Redis lost writes, so whether the answer had been shown is not known",
+    no_human_label="the row has no label from a person",
+    marked_excluded="the file gives the label no arm",
+)
 HANDOFF_PREFIX = "blind-policy handoff "
 """Starts the model version of the predictions from which a handoff makes its annotations."""
 

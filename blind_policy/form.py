@@ -29,10 +29,10 @@ class Form(Struct, frozen=True):
     inputs: tuple[Input, ...]
     controls: tuple[AnyControl, ...]
 
-    def for_task(self, data: Data) -> "Form":
+    def for_task(self, data: Data) -> Form:
         return Form(self.inputs, tuple(control.for_task(data) for control in self.controls))
 
-    def narrowed(self, named: tuple[str, ...], language_model: bool) -> "Form":
+    def narrowed(self, named: tuple[str, ...], language_model: bool) -> Form:
         """Without what the source cannot answer, and without comment boxes that the admin has not named."""
         able = [control for control in self.controls if control.askable or not language_model]
         wanted = [control for control in able if not control.optional or control.name in named]

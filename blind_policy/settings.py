@@ -14,16 +14,16 @@ from blind_policy.errors import UserError
 
 Display = Literal["blind_sample", "after_label", "before_label"]
 
-MODES = {
-    "blind_sample": "Annotators get a suggestion on every task but the blind ones.",
-    "after_label": (
+MODES = frozendict(
+    blind_sample="Annotators get a suggestion on every task but the blind ones.",
+    after_label=(
         "Annotators get no suggestion, and see the model's label and rationale after a disagreeing submit. "
         "Our predictions are removed from unlabelled tasks, which stay exposed."
     ),
-    "before_label": (
+    before_label=(
         "Annotators get a suggestion on every task. Blind tasks that they open are exposed for good."
     ),
-}
+)
 
 # Any Label Studio user can edit "extra params", so nothing that costs money is among these.
 EXTRA_PARAMS = ("display", "blind_rate", "minimum_blind_sample")
@@ -136,11 +136,11 @@ class Settings(Struct, frozen=True):
         tolerances = (self.rating_tolerance, self.number_tolerance)
         return Rule(compared, *tolerances, self.set_overlap, self.span_overlap, self.box_overlap)
 
-    def with_rule(self, rule: Rule) -> "Settings":
+    def with_rule(self, rule: Rule) -> Settings:
         limits = msgspec.structs.asdict(rule)
         return msgspec.structs.replace(self, compared_controls=",".join(limits.pop("compared")), **limits)
 
-    def changed(self, values: Mapping[str, object]) -> "Settings":
+    def changed(self, values: Mapping[str, object]) -> Settings:
         """These settings with `values` applied: all of them, or none and an error."""
         new = msgspec.structs.replace(self, **{name: _read(name, value) for name, value in values.items()})
         if new.budget and not (new.input_price or new.output_price):
@@ -219,7 +219,7 @@ def read_extra_params(raw: object) -> dict[str, object]:
     if isinstance(raw, str):
         try:
             raw = msgspec.json.decode(raw.strip() or "{}")
-        except (msgspec.DecodeError, RecursionError):
+        except msgspec.DecodeError, RecursionError:
             raise UserError('Extra params must be JSON, such as {"display": "after_label"}.') from None
     if raw is None:
         return {}

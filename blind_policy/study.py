@@ -139,12 +139,12 @@ class Study(Struct, frozen=True):
     def agree(self, version: str, first: Result, second: Result) -> bool:
         return self.versions[version].form.agree(first, second, self.settings.rule)
 
-    def with_round(self, changed: Round) -> "Study":
+    def with_round(self, changed: Round) -> Study:
         return replace(
             self, rounds=(*self.rounds[: changed.number - 1], changed, *self.rounds[changed.number :])
         )
 
-    def rolled_back(self, start: int) -> "Study":
+    def rolled_back(self, start: int) -> Study:
         """The window stays open until it is known which tasks may have been exposed in it."""
         return replace(self, uncertain=(*self.uncertain, (start, _OPEN)), recounts=self.recounts + 1)
 
@@ -152,7 +152,7 @@ class Study(Struct, frozen=True):
     def uncertain_since(self) -> int | None:
         return min((start for start, end in self.uncertain if end == _OPEN), default=None)
 
-    def recovered(self, now: int) -> "Study":
+    def recovered(self, now: int) -> Study:
         closed = tuple((start, now if end == _OPEN else end) for start, end in self.uncertain)
         return replace(self, uncertain=closed, recounts=self.recounts + 1)
 
@@ -160,7 +160,7 @@ class Study(Struct, frozen=True):
         """The index of the period that `time` falls in."""
         return max(0, bisect_right(self.periods, time, key=lambda period: period.start) - 1)
 
-    def advanced(self, now: int, version: ModelVersion | None, connected: bool) -> "Study":
+    def advanced(self, now: int, version: ModelVersion | None, connected: bool) -> Study:
         """Starts a period if the settings, the version or the connection differ from the last one's."""
         name = version.fingerprint() if version else ""
         settings = self.settings

@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f docker/Dockerfile .
-FROM python:3.12-slim
+FROM python:3.15-slim
 
 ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
 WORKDIR /src

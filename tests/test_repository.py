@@ -18,6 +18,15 @@ def test_requirements_match_pyproject():
     assert listed == declared
 
 
+def test_every_file_asks_for_the_same_python():
+    version = (ROOT / ".python-version").read_text().strip()
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    assert project["project"]["requires-python"] == f">={version}"
+    assert project["tool"]["mypy"]["python_version"] == version
+    for name, words in (("docker/Dockerfile", "python:"), ("Makefile", "Python "), ("README.md", "Python ")):
+        assert f"{words}{version}" in (ROOT / name).read_text()
+
+
 def test_the_method_imports_nothing_that_touches_the_world():
     pure = {"bisect", "collections", "datetime", "difflib", "fractions", "functools", "hashlib", "heapq"}
     pure |= {"itertools", "math", "re", "statistics", "typing"}

@@ -6,24 +6,19 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from tempfile import NamedTemporaryFile
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from backend.cli.progress import ProgressLine
 from backend.progress import watched_by
 from blind_policy.errors import UserError
-
-if TYPE_CHECKING:
-    from backend.services import Services
+lazy from backend.environment import Environment
+lazy from backend.local.redis_server import redis_url
+lazy from backend.services import Services
+lazy from backend.store import UNAVAILABLE
 
 
 @contextmanager
-def open_services() -> Iterator["Services"]:
-    # Imported late, because reading a file needs none of this.
-    from backend.environment import Environment
-    from backend.local.redis_server import redis_url
-    from backend.services import Services
-    from backend.store import UNAVAILABLE
-
+def open_services() -> Iterator[Services]:
     environment, line = Environment(), ProgressLine()
     try:
         with watched_by(line):

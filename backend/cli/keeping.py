@@ -8,11 +8,11 @@ from typing import IO, cast
 from backend.cli.context import open_services, writing
 from backend.store.backup import restore_backup, write_backup
 from blind_policy.errors import UserError
+lazy from backend.datasets.exporting import write_export
+lazy from backend.study.recovery import await_recovery
 
 
 def export(arguments: Namespace) -> None:
-    from backend.datasets.exporting import write_export
-
     endings = [ending.lower() for ending in arguments.output.suffixes]
     as_csv = arguments.format == "csv" if arguments.format else ".csv" in endings[-2:]
     with open_services() as services, writing(arguments.output) as file:
@@ -36,8 +36,6 @@ def _say(arguments: Namespace, text: str) -> None:
 
 
 def restore(arguments: Namespace) -> None:
-    from backend.study.recovery import await_recovery
-
     with open_services() as services:
         try:
             study = restore_backup(services.store, arguments.file)

@@ -1,10 +1,9 @@
-"""`report` and `certificate`, of a project or of a file. What only a project needs is imported late."""
+"""`report` and `certificate`, of a project or of a file."""
 
 import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from backend.cli.context import open_services, writing
 from backend.datasets.provenance import read_records
@@ -13,9 +12,10 @@ from backend.formats import render
 from blind_policy.errors import UserError
 from blind_policy.proof import prove
 from blind_policy.report import Report
-
-if TYPE_CHECKING:
-    from backend.services import Services
+lazy from backend.datasets.joining import report_joined
+lazy from backend.label_studio.client import LabelStudioError
+lazy from backend.services import Services
+lazy from backend.study.reporting import bring_up_to_date, live_report
 
 
 def report(arguments: Namespace) -> None:
@@ -26,9 +26,6 @@ def _report(source: str, project: int | None) -> Report:
     if not source.isdecimal() and project is None:
         return report_file(Path(source))
     with open_services() as services:
-        from backend.datasets.joining import report_joined
-        from backend.study.reporting import live_report
-
         if source.isdecimal():
             return live_report(services, _up_to_date(services, int(source)))
         return report_file(
@@ -60,10 +57,8 @@ def _print(arguments: Namespace, text: str) -> None:
         file.write(text.encode(errors="replace"))
 
 
-def _up_to_date(services: "Services", project: int) -> str:
+def _up_to_date(services: Services, project: int) -> str:
     """A study outlives its project and its Label Studio, so what we hold is reported without them."""
-    from backend.label_studio.client import LabelStudioError
-    from backend.study.reporting import bring_up_to_date
 
     uid = services.store.studies.uid_of(project)
     if not services.knows_label_studio:

@@ -111,7 +111,7 @@ def report_with_provenance(file: IO[bytes]) -> Report:
         for task in records:
             tally.update(count_task(header.study, task))
         report = build_report(header.study, Cells(tally.items()), header.annotators, header.handoff)
-    except (LookupError, TypeError, AssertionError, ArithmeticError):
+    except LookupError, TypeError, AssertionError, ArithmeticError:
         raise UserError(
             "The file's records do not fit its study; use an unchanged file from `blind-policy export`."
         ) from None

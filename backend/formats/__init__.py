@@ -1,40 +1,34 @@
 """The report and the certificate as text, Markdown, HTML, CSV and JSON."""
 
-from typing import TYPE_CHECKING
+lazy import msgspec
 
-if TYPE_CHECKING:
-    from blind_policy.proof import Certificate
-    from blind_policy.report import Report
+lazy from backend.formats.certificate import certificate_document
+lazy from backend.formats.html import page
+lazy from backend.formats.markdown import render as as_markdown
+lazy from backend.formats.report import report_document
+lazy from backend.formats.spreadsheet import render as as_csv
+lazy from backend.formats.text import render as as_text
+lazy from blind_policy.proof import Certificate
+lazy from blind_policy.report import Report
 
-MEDIA_TYPES = {
-    "text": "text/plain",
-    "json": "application/json",
-    "markdown": "text/markdown",
-    "html": "text/html",
-    "csv": "text/csv",
-}
+MEDIA_TYPES = frozendict(
+    text="text/plain",
+    json="application/json",
+    markdown="text/markdown",
+    html="text/html",
+    csv="text/csv",
+)
 
 
-def render(subject: "Report | Certificate", kind: str) -> str:
-    # Imported late, and each only when it is asked for, so that the command line starts quickly.
-    import msgspec
-
-    from backend.formats import markdown, spreadsheet, text
-    from backend.formats.report import report_document
-    from blind_policy.report import Report
-
+def render(subject: Report | Certificate, kind: str) -> str:
     if kind == "json":
         return msgspec.json.format(msgspec.json.encode(subject)).decode() + "\n"
     if kind == "csv":
-        return spreadsheet.render(msgspec.to_builtins(subject))
+        return as_csv(msgspec.to_builtins(subject))
     if isinstance(subject, Report):
         document = report_document(subject, anonymous=kind == "markdown")
     else:
-        from backend.formats.certificate import certificate_document
-
         document = certificate_document(subject)
     if kind == "html":
-        from backend.formats.html import page
-
         return page("report.html", document=document)
-    return markdown.render(document) if kind == "markdown" else text.render(document)
+    return as_markdown(document) if kind == "markdown" else as_text(document)

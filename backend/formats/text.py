@@ -36,4 +36,4 @@ def _table(table: Table) -> list[str]:
         [*map(printable, row)] for row in (table.header, *([cell.text for cell in row] for row in table.rows))
     ]
     widths = [min(max(map(len, column)), 45) for column in zip(*rows, strict=True)]
-    return ["  " + "  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    return ["  " + "  ".join(map(str.ljust, row, widths, strict=True)).rstrip() for row in rows]

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from email.utils import parsedate_to_datetime
 from tempfile import TemporaryFile
-from typing import IO, Any, TypeVar
+from typing import IO, Any
 
 import httpx
 import msgspec
@@ -19,8 +19,6 @@ from backend.json_array import read_array
 from backend.label_studio.payloads import Project, TaskPayload, decode
 from backend.progress import progress
 from blind_policy.errors import UserError
-
-T = TypeVar("T")
 
 _PAGE = 200
 _SHORT_PAGE = 50
@@ -166,7 +164,7 @@ class LabelStudio:
         untouched = [(name, "equal", "Number", 0) for name in ("total_annotations", "cancelled_annotations")]
         return self._list(project, _where(*untouched), count).tasks
 
-    def export(self, project: int, shape: type[T], expected: int) -> Iterator[list[T]]:
+    def export[T](self, project: int, shape: type[T], expected: int) -> Iterator[list[T]]:
         """Every task, a block at a time. About `expected` are to come."""
         what, done = "Reading tasks from Label Studio", 0
         progress(what, 0, expected)

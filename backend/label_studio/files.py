@@ -6,15 +6,13 @@ import socket
 import time
 from base64 import urlsafe_b64encode
 from collections.abc import Callable
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
 import httpx
 
 from backend.suggesters import NoAnswer
-
-if TYPE_CHECKING:
-    from backend.label_studio.client import LabelStudio
+lazy from backend.label_studio.client import LabelStudio
 
 MAX_BYTES = 20 * 1024 * 1024
 _SECONDS = 60
@@ -30,7 +28,7 @@ class File(NamedTuple):
 
 
 class Files:
-    def __init__(self, label_studio: "Callable[[], LabelStudio]") -> None:
+    def __init__(self, label_studio: Callable[[], LabelStudio]) -> None:
         self._label_studio = label_studio
         # A connection is kept by IP address, and must not be reused for a host that TLS did not check.
         self._public = httpx.Client(
@@ -47,7 +45,7 @@ class Files:
                 finally:
                     response.close()
                 address = str(httpx.URL(address).join(response.headers["location"]))
-        except (httpx.HTTPError, httpx.InvalidURL, OSError, ValueError):
+        except httpx.HTTPError, httpx.InvalidURL, OSError, ValueError:
             pass
         raise NoAnswer("file_unavailable")
 

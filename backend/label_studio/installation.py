@@ -21,11 +21,11 @@ _MARK_HEADER = "X-Blind-Policy-Mark"
 
 # The stream shows nothing unless the selected model is the backend's title. Left on, the last setting
 # would ask for, and pay for, a suggestion for every task that scrolls past in the Data Manager.
-PRELABELLING = {
-    "show_collab_predictions": True,
-    "model_version": TITLE,
-    "evaluate_predictions_automatically": False,
-}
+PRELABELLING = frozendict(
+    show_collab_predictions=True,
+    model_version=TITLE,
+    evaluate_predictions_automatically=False,
+)
 _DESCRIPTION = (
     "Blind study run by blind-policy. Change display, blind_rate and minimum_blind_sample in extra params."
 )

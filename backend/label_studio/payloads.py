@@ -4,7 +4,7 @@ Decoding keeps only what is declared here, which is how the project's token and 
 """
 
 from datetime import datetime
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
@@ -15,7 +15,6 @@ from blind_policy.errors import UserError
 from blind_policy.form import Form, Region, Result
 from blind_policy.ledger import Label, Maker, Prediction, Revision, Sighting, identity
 
-T = TypeVar("T")
 Moment = Annotated[datetime, Meta(tz=True)]
 Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
 Uid = Annotated[str, Meta(pattern=r"^[0-9]{1,19}\.[0-9]{1,19}\Z")]
@@ -145,7 +144,7 @@ class Webhook(Struct):
     tasks: msgspec.Raw = msgspec.Raw(b"[]")
 
 
-def decode(body: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
+def decode[T](body: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
     try:
         return msgspec.json.decode(body, type=shape)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
@@ -241,5 +240,5 @@ def read_webhook(hook: Webhook, form: Form | None, at: int) -> list[Sighting]:
     return sightings
 
 
-def _listed(value: T | list[T] | None) -> list[T]:
+def _listed[T](value: T | list[T] | None) -> list[T]:
     return value if isinstance(value, list) else [] if value is None else [value]

@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
+lazy import httpx
+
 from blind_policy.errors import UserError
 
 LOOPBACK = "127.0.0.1"
@@ -82,8 +84,6 @@ def free_port(preferred: int = 0) -> int:
 
 
 def answers(url: str) -> Callable[[], bool]:
-    import httpx
-
     def ready() -> bool:
         try:
             return httpx.get(url, timeout=5, trust_env=False).is_success

@@ -6,11 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from redis import RedisError
+lazy from filelock import FileLock
 
 from backend.environment import Environment
 from backend.local.processes import LOOPBACK, Process, free_port
 from backend.store.connection import open_redis
 from blind_policy.errors import UserError
+lazy from backend.local.programs import conda_program
 
 
 def redis_url(environment: Environment, start: bool = False) -> str:
@@ -36,8 +38,6 @@ def own_redis(folder: Path) -> Iterator[str]:
 
 
 def start_redis(folder: Path, port: int, password: str, more: str = "") -> tuple[str, Process]:
-    from backend.local.programs import conda_program
-
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     # The password goes in a file because any user can read a command line.
     # An exposure has to be on disk before the answer leaves, hence a sync on every write.
@@ -52,8 +52,6 @@ def start_redis(folder: Path, port: int, password: str, more: str = "") -> tuple
 
 
 def _find_or_start(folder: Path) -> tuple[str, Process | None]:
-    from filelock import FileLock
-
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     with FileLock(folder / "start.lock"):
         if url := _running(folder):

@@ -1,14 +1,20 @@
 """Label Studio, a small language model and this backend, each on loopback."""
 
-import os
-import subprocess
 import sys
 from collections.abc import Mapping
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+lazy from huggingface_hub import snapshot_download
 
 from backend.local.processes import LOOPBACK, Process, answers, free_port
-from backend.local.programs import LABEL_STUDIO_RELEASE, cached, conda_program, label_studio_program
-from blind_policy.errors import UserError
+from backend.local.programs import (
+    LABEL_STUDIO_RELEASE,
+    cached,
+    conda_program,
+    label_studio_program,
+    run_installer,
+)
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 
@@ -57,22 +63,13 @@ def start_model(folder: Path, repository: str = SMALL_MODEL) -> tuple[Process, d
         return process.wait_until(answers(f"http://{address}/")), variables
 
     def install(models: Path) -> None:
-        from tempfile import TemporaryDirectory
-
-        from huggingface_hub import snapshot_download
-
         with TemporaryDirectory(dir=models.parent) as weights:
             files = ["*.json", "model.safetensors", "merges.txt"]
             snapshot_download(repository, local_dir=weights, allow_patterns=files, ignore_patterns=["*/*"])
             Path(weights, "Modelfile").write_text("FROM .\n")
             process, variables = serve(models)
             with process:
-                command = [ollama, "create", "--quantize", "q8_0", name]
-                done = subprocess.run(
-                    command, cwd=weights, env={**os.environ, **variables}, capture_output=True
-                )
-                if done.returncode:
-                    raise UserError(f"ollama could not import it; see {process.log}")
+                run_installer(ollama, "create", "--quantize", "q8_0", name, cwd=Path(weights), **variables)
 
     process, _ = serve(cached(name, install))
     # The model answers one request at a time, and any more would only queue where we cannot reorder them.

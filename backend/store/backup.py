@@ -60,7 +60,7 @@ def restore_backup(store: Store, path: Path) -> Study:
     try:
         header, footer = _check(path)
         study = decode_study(header.uid, b"%d" % header.format, footer.fields["state"].encode())
-    except (msgspec.DecodeError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, UnicodeDecodeError):
+    except msgspec.DecodeError, gzip.BadGzipFile, zlib.error, EOFError, KeyError, UnicodeDecodeError:
         raise UserError(f"{path} is not a whole blind-policy backup.") from None
     if store.studies.exists(study.uid):
         raise UserError(

@@ -1,13 +1,11 @@
 """The small records that sit beside a study in its hash, and its counters of usage."""
 
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 from msgspec import Struct
 
 from backend.store.studies import key
-
-R = TypeVar("R", bound=Struct)
 
 # A plain write after a flush would leave a stump that looks like a study.
 _SAVE = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
@@ -102,11 +100,11 @@ class Records:
         self._save = redis.register_script(_SAVE)
         self._spend = redis.register_script(_SPEND)
 
-    def find(self, uid: str, kind: type[R], name: object = "") -> R | None:
+    def find[R: Struct](self, uid: str, kind: type[R], name: object = "") -> R | None:
         stored = self._redis.hget(key(uid, "study"), _field(kind, name))
         return msgspec.json.decode(stored, type=kind) if stored else None
 
-    def get(self, uid: str, kind: type[R], name: object = "") -> R:
+    def get[R: Struct](self, uid: str, kind: type[R], name: object = "") -> R:
         return self.find(uid, kind, name) or kind()
 
     def save(self, uid: str, record: Struct, name: object = "") -> None:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -13,7 +13,6 @@ from blind_policy.ledger import Task
 from blind_policy.study import Study
 from blind_policy.tally import LAYOUT, Cell, Cells, Tally, count_task
 
-T = TypeVar("T")
 Create = Callable[[Study, str], Task]
 
 _CHUNK = 250
@@ -124,7 +123,7 @@ class Tasks:
                 given.add(field)
                 yield _decode(stored)
 
-    def update(
+    def update[T](
         self,
         uid: str,
         keys: Iterable[str],
@@ -148,7 +147,7 @@ class Tasks:
             self._studies.confirm(uid, self._writes[uid])
         return results
 
-    def _attempt(
+    def _attempt[T](
         self, uid: str, reading: Reading, change: Callable[[Study, Task], T], create: Create | None
     ) -> dict[str, T] | None:
         study, basis = reading.view.study, _basis(reading.view.study)

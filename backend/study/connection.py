@@ -7,17 +7,15 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from backend.clock import now
 from backend.label_studio.installation import Installation, check_url
 from backend.label_studio.label_config import read_config
-from backend.label_studio.payloads import Project, TaskPayload, read_task
+from backend.label_studio.payloads import Project
 from backend.services import Services
-from backend.store.records import Link, Progress, Queue
-from backend.study.changes import answerable, change_study, check_compared, config_notes, project_facts
-from backend.study.intake import observe
+from backend.store.records import Link, Queue
+from backend.study.changes import change_study, check_compared, config_notes, project_facts
+from backend.study.pinning import pin_blind_set
 from backend.study.reconcile import read_project, reconcile
 from backend.suggesters import REASONS, NoAnswer
-from blind_policy.assignment import draw, enters_draw, opening_cut
 from blind_policy.errors import UserError
 from blind_policy.settings import EXTRA_PARAMS, Settings, check
 from blind_policy.study import Study
@@ -61,7 +59,7 @@ def connect(
 
         install(services, installation, study, url, study.settings.changed(values))
         if not study.periods:
-            _pin_blind_set(services, store.studies.get(study.uid), installation.changes, warnings)
+            pin_blind_set(services, store.studies.get(study.uid), installation.changes, warnings)
         facts = project_facts(read_project(services, study)[0])
         study = change_study(store, study.uid, values, connected=True, **facts)
         store.studies.publish(study)
@@ -74,7 +72,7 @@ def install(
     services: Services, installation: Installation, study: Study, url: str, settings: Settings
 ) -> None:
     link = services.store.records.find(study.uid, Link) or Link(secrets.token_urlsafe(24))
-    installation.ensure_backend(url, services.ml_login(), settings)
+    installation.ensure_backend(url, services.ml_login(fresh=True), settings)
     installation.ensure_webhook(url, f"{study.uid}:{link.secret}")
     link.tab, default_tab = installation.ensure_tabs(link.tab)
     link.url, link.default_tab = url, default_tab or link.default_tab
@@ -115,29 +113,6 @@ def _check_backends(
             )
 
 
-def _pin_blind_set(services: Services, study: Study, changes: list[str], warnings: list[str]) -> None:
-    asked_at, (project, their_time) = now(), read_project(services, study)
-    form = answerable(study)
-    blocks = services.label_studio.export(project.id, TaskPayload, project.task_number)
-    sightings = [read_task(task, form, asked_at, True) for block in blocks for task in block]
-    for seen in sightings:
-        for label in seen.labels:
-            label.before_study = True
-    draws = [draw(study, seen.key) for seen in sightings if enters_draw(seen)]
-    tasks = observe(services.store, study.uid, sightings, opening_cut(draws, study.settings))
-    # With a margin, a project that was only just imported would be read twice. A row that the export
-    # missed shows in the totals.
-    services.store.records.save(study.uid, Progress(since=their_time))
-
-    blind = sum(task.blind_from is not None for task in tasks.values())
-    changes.append(f"Pinned {blind:,} of {len(tasks):,} tasks as blind.")
-    if used := sorted(seen.id for seen in sightings if not enters_draw(seen)):
-        ids = ", ".join(map(str, used[:10])) + (", ..." if len(used) > 10 else "")
-        warnings.append(
-            f"Tasks that already carry labels or predictions cannot be blind: {len(used):,} (ids {ids})."
-        )
-
-
 def change_settings(services: Services, uid: str, values: Mapping[str, object]) -> Study:
     store = services.store
     study = store.studies.get(uid)
@@ -151,7 +126,7 @@ def change_settings(services: Services, uid: str, values: Mapping[str, object]) 
             raise UserError(
                 f"Project {study.project} has lost its ML backend; run `blind-policy connect` again."
             )
-        installation.ensure_backend(link.url, services.ml_login(), settings)
+        installation.ensure_backend(link.url, services.ml_login(fresh=True), settings)
         study = change_study(store, uid, values, **facts)
     else:
         study = change_study(store, uid, values, **facts)

@@ -23,22 +23,22 @@ from backend.suggesters import REASONS, NoAnswer
 from blind_policy.errors import UserError
 from blind_policy.study import Study
 
-CHECKS = {
-    "label_studio": "We reach Label Studio, and it takes our token",
-    "backend": "Label Studio reaches this backend",
-    "second_backend": "The project has no second ML backend",
-    "webhook": "The webhook is on, with its secret",
-    "prelabelling": "Prelabelling is on, with this backend selected",
-    "note": "The note's tag and the Disagreements tab are in place",
-    "label_config": "The label config can be answered, and preselects nothing",
-    "sampling": "Sampling treats both arms alike",
-    "foreign_predictions": "No blind task has a prediction from elsewhere",
-    "redis_persistence": "Redis keeps an append-only file",
-    "redis_eviction": "Redis evicts nothing",
-    "events": "Every webhook could be applied",
-    "worker": "A worker is running",
-    "model": "The model answers",
-}
+CHECKS = frozendict(
+    label_studio="We reach Label Studio, and it takes our token",
+    backend="Label Studio reaches this backend",
+    second_backend="The project has no second ML backend",
+    webhook="The webhook is on, with its secret",
+    prelabelling="Prelabelling is on, with this backend selected",
+    note="The note's tag and the Disagreements tab are in place",
+    label_config="The label config can be answered, and preselects nothing",
+    sampling="Sampling treats both arms alike",
+    foreign_predictions="No blind task has a prediction from elsewhere",
+    redis_persistence="Redis keeps an append-only file",
+    redis_eviction="Redis evicts nothing",
+    events="Every webhook could be applied",
+    worker="A worker is running",
+    model="The model answers",
+)
 _REPAIR = "Run `blind-policy doctor PROJECT --fix`."
 _PROBE_SECONDS = 12
 

@@ -91,5 +91,5 @@ def _post(study: Study, name: str, body: str) -> bool:
             timeout=4,
         ) as response:
             return response.is_success
-    except (httpx.HTTPError, httpx.InvalidURL):
+    except httpx.HTTPError, httpx.InvalidURL:
         return False

@@ -2,36 +2,34 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TYPE_CHECKING, Protocol
+from typing import Protocol
 
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
+lazy from backend.label_studio.payloads import TaskPayload
 
-if TYPE_CHECKING:
-    from backend.label_studio.payloads import TaskPayload
-
-REASONS = {
-    "budget_spent": "the project's budget is spent; raise `budget`",
-    "quota_exhausted": "the model's account has no quota left; add credit",
-    "key_rejected": "the model server rejects the key; check OPENAI_API_KEY",
-    "unknown_model": "the model server knows no such model; check OPENAI_MODEL, `model` and OPENAI_BASE_URL",
-    "unreachable": "the model server cannot be reached; check OPENAI_BASE_URL or `source_url`",
-    "rate_limited": "the model server kept asking us to slow down",
-    "timed_out": "the model took too long",
-    "server_error": "the model server failed; see its log",
-    "request_rejected": "the model server rejected the request; with images, check that the model has vision",
-    "invalid_answer": "the reply was not a label that the config allows",
-    "refused": "the model refused, or gave nothing",
-    "cut_off": "the reply was cut off",
-    "empty_task": "the task has nothing to read",
-    "task_too_long": "the task is longer than the model, or our limit, takes",
-    "file_refused": (
+REASONS = frozendict(
+    budget_spent="the project's budget is spent; raise `budget`",
+    quota_exhausted="the model's account has no quota left; add credit",
+    key_rejected="the model server rejects the key; check OPENAI_API_KEY",
+    unknown_model="the model server knows no such model; check OPENAI_MODEL, `model` and OPENAI_BASE_URL",
+    unreachable="the model server cannot be reached; check OPENAI_BASE_URL or `source_url`",
+    rate_limited="the model server kept asking us to slow down",
+    timed_out="the model took too long",
+    server_error="the model server failed; see its log",
+    request_rejected="the model server rejected the request; with images, check that the model has vision",
+    invalid_answer="the reply was not a label that the config allows",
+    refused="the model refused, or gave nothing",
+    cut_off="the reply was cut off",
+    empty_task="the task has nothing to read",
+    task_too_long="the task is longer than the model, or our limit, takes",
+    file_refused=(
         "the task names a file on a private address, outside Label Studio's files, or of the wrong kind"
     ),
-    "file_unavailable": "a file of the task could not be fetched",
-    "model_raised": "the model class raised an error; see the backend's log",
-    "other_model": "that model version is no longer served",
-}
+    file_unavailable="a file of the task could not be fetched",
+    model_raised="the model class raised an error; see the backend's log",
+    other_model="that model version is no longer served",
+)
 HALTING = ("budget_spent", "quota_exhausted", "key_rejected", "unknown_model", "unreachable")
 """No other task would fare better."""
 
@@ -57,7 +55,7 @@ class Suggester(Protocol):
     def source(self, study: Study) -> Source:
         """Who would answer for this study, unless its `model` setting names another."""
 
-    def answer(self, study: Study, version: ModelVersion, task: "TaskPayload", meter: Meter) -> Answer:
+    def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
         """Raises NoAnswer rather than guess."""
 
     def probe(self, study: Study) -> None:

@@ -2,10 +2,10 @@
 
 import random
 import time
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-import httpx
 import openai
 
 from backend.environment import Environment
@@ -98,7 +98,7 @@ def _reason(error: openai.APIError, optional: dict[str, Any]) -> str:
 
 
 def _retry_after(error: openai.APIError) -> float | None:
-    headers = error.response.headers if isinstance(error, openai.APIStatusError) else httpx.Headers()
+    headers: Mapping[str, str] = error.response.headers if isinstance(error, openai.APIStatusError) else {}
     for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
         if headers.get(name, "").replace(".", "", 1).isdecimal():
             return float(headers[name]) * unit

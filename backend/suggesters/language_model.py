@@ -73,7 +73,7 @@ class LanguageModel:
             content = self._post(version, asked, rejected)
             try:
                 completion = msgspec.json.decode(content, type=_Completion)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 completion = _Completion()
             usage = completion.usage or _Usage()
             used(usage.prompt_tokens or characters // 4, usage.completion_tokens or len(content) // 8)

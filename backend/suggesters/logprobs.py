@@ -13,7 +13,7 @@ from blind_policy.controls.base import Schema
 class Token(Struct):
     token: str
     logprob: float
-    top_logprobs: list["Token"] | None = None
+    top_logprobs: list[Token] | None = None
 
 
 def confidence(tokens: Sequence[Token], schemas: Mapping[str, Schema]) -> float | None:
@@ -25,7 +25,7 @@ def confidence(tokens: Sequence[Token], schemas: Mapping[str, Schema]) -> float 
             start, end = (
                 (found.end(), json.JSONDecoder().raw_decode(text, found.end())[1]) if found else (0, 0)
             )
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             return None
         if not end:
             return None

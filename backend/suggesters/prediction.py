@@ -39,7 +39,7 @@ def read_prediction(form: Form, task: TaskPayload, prediction: dict[str, Any]) -
         # Models built on NumPy give their own kinds of number.
         plain = msgspec.to_builtins(prediction["result"], enc_hook=lambda value: value.tolist())
         result = form.checked(read_result(msgspec.convert(plain, list[Item])), texts)
-    except (TypeError, KeyError, AttributeError, msgspec.ValidationError, Invalid):
+    except TypeError, KeyError, AttributeError, msgspec.ValidationError, Invalid:
         raise NoAnswer("invalid_answer", paid=True) from None
     if not result and not all(control.may_be_empty for control in form.controls):
         raise NoAnswer("refused", paid=True)

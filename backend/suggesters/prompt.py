@@ -2,7 +2,7 @@
 
 from base64 import b64encode
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 
@@ -11,9 +11,7 @@ from blind_policy.content import Data, as_text
 from blind_policy.controls.base import Control, Invalid, Schema, object_of
 from blind_policy.form import Form, Region
 from blind_policy.ledger import Answer
-
-if TYPE_CHECKING:
-    from backend.label_studio.files import File
+lazy from backend.label_studio.files import File
 
 MAX_TASK_CHARACTERS = 400_000
 MAX_RATIONALE = 600
@@ -53,7 +51,7 @@ def system_prompt(form: Form, instructions: str) -> str:
     return "\n\n".join(parts)
 
 
-def question(form: Form, data: Data, fetch: "Callable[[str], File]") -> Question:
+def question(form: Form, data: Data, fetch: Callable[[str], File]) -> Question:
     texts, images = {}, []
     for item in form.inputs:
         raw = item.raw(data)
@@ -77,7 +75,7 @@ def question(form: Form, data: Data, fetch: "Callable[[str], File]") -> Question
     return Question(filled, texts, text, images)
 
 
-def _image(address: str, fetch: "Callable[[str], File]") -> str:
+def _image(address: str, fetch: Callable[[str], File]) -> str:
     """Always inline: given the address, the model's server would fetch it from wherever it stands."""
     if address.startswith("data:image/"):
         return address
@@ -99,7 +97,7 @@ def read_reply(asked: Question, content: str) -> Answer:
     try:
         reply = msgspec.json.decode(content[content.find("{") : content.rfind("}") + 1], type=dict[str, Any])
         result = _result(asked.form, reply, asked.texts)
-    except (ValueError, RecursionError, Invalid):
+    except ValueError, RecursionError, Invalid:
         raise NoAnswer("invalid_answer", paid=True) from None
     return Answer(result, short(reply.get("rationale")), probability(reply.get("confidence")))
 

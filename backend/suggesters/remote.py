@@ -83,13 +83,13 @@ class Remote:
             response = self._http.post(f"{study.settings.source_url.rstrip('/')}/{route}", json=body)
         except httpx.ReadTimeout:
             raise NoAnswer("timed_out") from None
-        except (httpx.HTTPError, httpx.InvalidURL):
+        except httpx.HTTPError, httpx.InvalidURL:
             raise NoAnswer("unreachable") from None
         if not response.is_success:
             raise NoAnswer("server_error" if response.is_server_error else "request_rejected")
         try:
             return msgspec.json.decode(response.content, type=dict[str, Any])
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             raise NoAnswer("invalid_answer", paid=True) from None
 
 

@@ -1,7 +1,7 @@
 """The admin's JSON API."""
 
 from tempfile import TemporaryFile
-from typing import Any, TypeVar
+from typing import Any
 
 from flask import Blueprint, Response, request, send_file
 from msgspec import Struct
@@ -19,8 +19,6 @@ from blind_policy.errors import UserError
 from blind_policy.proof import Certificate, prove
 from blind_policy.report import Report
 
-T = TypeVar("T")
-
 routes = Blueprint("api", __name__, url_prefix="/api")
 routes.before_request(require_admin)
 
@@ -33,7 +31,7 @@ class _Connect(Struct, forbid_unknown_fields=True):
     settings: dict[str, Any] = {}
 
 
-def _body(shape: type[T]) -> T:
+def _body[T](shape: type[T]) -> T:
     if not request.is_json:
         raise UnsupportedMediaType("Send JSON, with Content-Type: application/json.")
     return decode(request.get_data(), shape, "The request")

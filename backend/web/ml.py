@@ -24,8 +24,15 @@ REDIS_DOWN = "Redis is unreachable, so every suggestion is withheld."
 
 
 def require_ml_login() -> None:
-    given, (user, password) = request.authorization, services().ml_login()
-    if not (given and given.type == "basic" and same(given.username, user) & same(given.password, password)):
+    given = request.authorization
+
+    def matches(user: str, password: str) -> bool:
+        return bool(
+            given and given.type == "basic" and same(given.username, user) & same(given.password, password)
+        )
+
+    # A generated password changes when Redis is flushed or replaced.
+    if not (matches(*services().ml_login()) or matches(*services().ml_login(fresh=True))):
         hint = "Wrong ML backend credentials. Run `blind-policy connect` to set them."
         raise Unauthorized(hint, www_authenticate=WWWAuthenticate("basic", {"realm": "blind-policy"}))
 

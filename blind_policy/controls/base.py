@@ -1,13 +1,12 @@
 """What every kind of control provides."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping
-from typing import Any, ClassVar, NamedTuple, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self
 
 from msgspec import Struct
 
 from blind_policy.content import Data
 
-T = TypeVar("T")
 Values = list[dict[str, Any]]
 """The `value` of each of a control's regions, as Label Studio stores it."""
 Schema = dict[str, Any]
@@ -26,7 +25,7 @@ class Tag(NamedTuple):
 
     kind: str
     attributes: dict[str, str]
-    children: tuple["Tag", ...]
+    children: tuple[Tag, ...]
 
     def get(self, name: str) -> str:
         return self.attributes.get(name, "")
@@ -41,7 +40,7 @@ class Tag(NamedTuple):
             return None
         return value if abs(value) < 1e15 else None
 
-    def nearest(self, kind: str) -> Iterator["Tag"]:
+    def nearest(self, kind: str) -> Iterator[Tag]:
         """Descendants of this kind, through any wrappers but not through each other."""
         for child in self.children:
             yield from [child] if child.kind == kind else child.nearest(kind)
@@ -168,7 +167,7 @@ def object_of(properties: Mapping[str, Schema]) -> Schema:
     }
 
 
-def paired(first: Collection[T], second: Collection[T], match: Callable[[T, T], bool]) -> bool:
+def paired[T](first: Collection[T], second: Collection[T], match: Callable[[T, T], bool]) -> bool:
     """Whether there are as many on each side, and each has a match on the other."""
     return (
         len(first) == len(second)

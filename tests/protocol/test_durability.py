@@ -97,3 +97,11 @@ def test_servers_never_mistake_a_new_study_for_the_one_they_remember(study, stac
     for settings in ({"display": "after_label"}, {"blind_rate": 0.3}):
         change_study(stack.store, s.uid, settings, connected=True)
     assert s.predict(*s.tasks) == [[]]
+
+
+def test_password_that_is_generated_anew_after_a_flush_is_taken_at_once(own_stack):
+    with httpx.Client(base_url=own_stack.url) as connection:
+        for _ in range(3):
+            own_stack.store.redis.flushall()
+            login = own_stack.services.ml_login(fresh=True)
+            assert connection.post("/setup", json={}, auth=login).status_code == 400

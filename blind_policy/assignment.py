@@ -1,7 +1,8 @@
-"""Which tasks are blind: one draw per task, and a cut below which a draw is blind."""
+"""Which tasks are blind: one draw for a task and its twins, and a cut below which a draw is blind."""
 
 import math
-from collections.abc import Collection
+from collections import defaultdict
+from collections.abc import Collection, Iterable
 from fractions import Fraction
 from hashlib import blake2b
 from heapq import nsmallest
@@ -52,8 +53,17 @@ def enters_draw(seen: Sighting) -> bool:
     return not (seen.used or seen.has_note or seen.predictions or earlier_labels)
 
 
+def drawing(sightings: Iterable[Sighting]) -> dict[str, Sighting]:
+    """By key, the first task of each content, unless it or a twin cannot enter the draw."""
+    groups: defaultdict[str, list[Sighting]] = defaultdict(list)
+    for seen in sightings:
+        groups[seen.content or seen.key].append(seen)
+    return {group[0].key: group[0] for group in groups.values() if all(map(enters_draw, group))}
+
+
 def can_become_blind(task: Task) -> bool:
-    return bool(task.blind_chance) and not (task.exposures or task.predictions or task.labels or task.deleted)
+    labelled = task.labels or (task.twins and task.twins.labelled)
+    return bool(task.blind_chance) and not (task.exposures or task.predictions or labelled or task.deleted)
 
 
 def pin(study: Study, task: Task, cut: Cut, period: int = 0) -> None:
@@ -61,7 +71,7 @@ def pin(study: Study, task: Task, cut: Cut, period: int = 0) -> None:
     if cut.chance <= task.blind_chance:
         return
     task.blind_chance = cut.chance
-    if task.blind_from is None and draw(study, task.key) < cut.below:
+    if task.blind_from is None and draw(study, task.lot) < cut.below:
         task.blind_from = period
 
 

@@ -12,14 +12,18 @@ from blind_policy.study import Study
 REASONS = frozendict(
     skipped="the person skipped the task",
     written_by_handoff="the model's own label, written by a handoff",
+    corrected_machine_label="a person's correction of a label that a handoff wrote",
     copied_from_prediction="made by Create Annotations From Predictions",
     copied_from_label="copied from another annotation",
     imported="imported with the task",
     outside_study="given before the study, or while the project was disconnected",
-    deleted="deleted in Label Studio",
+    deleted="deleted in Label Studio before any report had counted it",
     repeat_label="the person had already labelled the task",
     first_version_lost="overwritten before its first version reached us",
     after_reveal="given after the model's answer had been disclosed",
+    twin_exposed="an answer had been shown on a task with the same content",
+    earlier_study="an earlier study of the project may have shown the answer",
+    preselected="the task opened with a choice already made",
     foreign_prediction="the task carried a prediction from another source",
     suggestion_late="meant to be shown, but no suggestion arrived in time",
     no_model_answer="the model has given no valid answer to compare with",
@@ -27,6 +31,8 @@ REASONS = frozendict(
     no_human_label="the row has no label from a person",
     marked_excluded="the file gives the label no arm",
 )
+UNCOUNTED = ("moved", "cancelled_skip")
+"""Reasons of records that stand for no label: a copy of one that counts on a twin, and a cancelled skip."""
 HANDOFF_PREFIX = "blind-policy handoff "
 """Starts the model version of the predictions from which a handoff makes its annotations."""
 
@@ -41,7 +47,8 @@ class Outcome(Struct, gc=False):
 
     `stratum` is the task's chance of being blind, set only where that chance decided the label's class.
     `reaction` is what the person did once a reveal contradicted them: anything but "kept" is a relabel.
-    The kind "relabel" is for those whose first version is not known.
+    The kind "relabel" is for those whose first version is not known. A label is `changed_later` if
+    its last version differs from what it was when the answer left our store, in whatever way.
     """
 
     kind: Kind
@@ -54,6 +61,7 @@ class Outcome(Struct, gc=False):
     accepted: bool = False
     stratum: float | None = None
     reaction: Reaction | None = None
+    changed_later: bool = False
 
 
 def classify(study: Study, task: Task) -> list[Outcome]:
@@ -67,12 +75,19 @@ def classify(study: Study, task: Task) -> list[Outcome]:
             continue
         counted.add(label.annotator)
         outcome = _by_exposure(study, task, label)
-        for reveal in _reveals_after(task, label):
-            if reaction := _reaction(study, task, label, reveal):
-                outcome.version, outcome.reaction = outcome.version or reveal.version, reaction
+        for exposure in _exposures_after(task, label):
+            reaction = _reaction(study, task, label, exposure)
+            outcome.changed_later |= reaction in ("switched", "changed")
+            # An export or the dashboard puts nothing before the person, so it is no reveal.
+            if (
+                reaction
+                and not outcome.reaction
+                and exposure.way in ("note", "suggestion")
+                and not exposure.twin
+            ):
+                outcome.version, outcome.reaction = outcome.version or exposure.version, reaction
                 if label.first is None and reaction != "kept":
                     outcome.kind, outcome.reason = "relabel", ""
-                break
         outcomes.append(outcome)
     return outcomes
 
@@ -88,50 +103,80 @@ def answering_version(name: str) -> str:
 
 
 def is_machine_label(task: Task, label: Label) -> bool:
-    handed = any(
-        exposure.way == "handoff" and label.key not in exposure.before for exposure in task.exposures
-    )
-    if label.made_by != "prediction" or not handed:
+    """Whether a handoff wrote it, even if a person has corrected it since or Redis has lost the handoff."""
+    if label.made_by != "prediction":
         return False
     parent = (label.first or label.last).parent_prediction
-    return all(p.version.startswith(HANDOFF_PREFIX) for p in task.predictions if p.id == parent)
+    if names := [prediction.version for prediction in task.predictions if prediction.id == parent]:
+        return names[-1].startswith(HANDOFF_PREFIX)
+    return any(e.way == "handoff" and not e.twin and label.key not in e.before for e in task.exposures)
+
+
+def is_corrected(label: Label) -> bool:
+    """Whether a person has changed what it says. Saving it as it was changes only origins."""
+    if label.update is None or label.first is None:
+        return label.update is not None
+    first, last = (
+        [(r.control, r.value) for r in revision.result] for revision in (label.first, label.update)
+    )
+    return first != last
 
 
 def _not_a_first_label(study: Study, task: Task, label: Label) -> str | None:
+    if label.moved_from:
+        return "moved"
+    if is_machine_label(task, label):
+        return (
+            "deleted"
+            if label.deleted
+            else "corrected_machine_label"
+            if is_corrected(label)
+            else "written_by_handoff"
+        )
     if label.before_study or not study.periods[label.period].connected:
         return "outside_study"
     if label.made_by != "person":
-        if is_machine_label(task, label):
-            return "deleted" if label.deleted else "written_by_handoff"
         return _NOT_A_PERSON[label.made_by]
-    if label.last.skipped and (label.first is None or label.first.skipped):
-        return "skipped"
-    # Deleting disagreements must not flatter the model, after a reveal or in a round.
-    if label.deleted and not label.drawn and not any(e.way == "note" for e in _reveals_after(task, label)):
-        return "deleted"
-    return None
+    # Taking a disagreement back must not flatter the model, once it is known or in a round.
+    held = label.drawn or any(e.way != "preview" for e in _exposures_after(task, label))
+    if label.last.skipped and not (held and label.given):
+        return "cancelled_skip" if label.deleted else "skipped"
+    return "deleted" if label.deleted and not (held or label.confirmed) else None
 
 
 def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
-    first = label.first
-    if first is None or first.skipped:
+    first = label.given
+    if first is None:
         return Outcome("excluded", "first_version_lost")
-    earlier = [exposure for exposure in task.exposures if label.key not in exposure.before]
+    given_at, index = (
+        (first.at, study.period_at(first.at)) if label.resumed else (label.created_at, label.period)
+    )
+    exposures = [exposure for exposure in task.exposures if not _came_before(label, exposure)]
+    earlier = [exposure for exposure in exposures if not exposure.twin]
     if any(exposure.way in ("note", "export", "handoff") for exposure in earlier):
         return Outcome("excluded", "after_reveal")
-    in_window = any(start < label.seen_at and label.created_at <= end for start, end in study.uncertain)
-    if in_window or (earlier and all(exposure.presumed for exposure in earlier)):
+    seen_at = max(label.seen_at, first.at) if label.resumed else label.seen_at
+    if any(start < seen_at and label.created_at <= end for start, end in study.uncertain):
         return Outcome("excluded", "uncertain_after_rollback")
+    if exposures and all(exposure.presumed for exposure in earlier or exposures):
+        # Before a study's first period, only an earlier study can have shown anything.
+        return Outcome("excluded", "earlier_study" if exposures[0].period < 0 else "uncertain_after_rollback")
 
-    period = study.periods[label.period]
+    period, answer = study.periods[index], None
     by_draw = period.display == "blind_sample" and 0 < task.blind_chance < 1
-    if _prediction_came_first(task, label, first):
-        suggestion = _suggestion_seen(task, label, first, [e for e in earlier if e.way == "suggestion"])
+    if _prediction_came_first(task, label, first, given_at):
+        suggestion = _suggestion_seen(task, given_at, first, [e for e in earlier if e.way == "suggestion"])
         if suggestion is None:
             return Outcome("excluded", "foreign_prediction")
-        outcome = Outcome("shown", version=suggestion.version, suggested=True)
+        # A suggestion that was withdrawn before the label leaves it shown, but could not be accepted.
+        offered = first.prefilled or label.beside_prediction or not all(p.deleted for p in task.predictions)
+        outcome, answer = Outcome("shown", version=suggestion.version, suggested=offered), suggestion.answer
         by_draw &= task.blind_from is None and study.periods[suggestion.period].display == "blind_sample"
-    elif earlier or not (label.drawn or mode_withholds(study, task, label.period)):
+    elif exposures and not earlier:
+        return Outcome("excluded", "twin_exposed")
+    elif label.preselected:
+        return Outcome("excluded", "preselected")
+    elif earlier or not (label.drawn or mode_withholds(study, task, index)):
         # Still compared, for the gap by assigned arm.
         outcome = Outcome("excluded", "suggestion_late", period.version)
         by_draw &= task.blind_from is None
@@ -140,7 +185,7 @@ def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
     if period.verify and outcome.kind in ("blind", "shown"):
         outcome.kind = "verify"
 
-    answer = task.answers.get(outcome.version)
+    answer = answer or task.answers.get(outcome.version)
     if answer is None:
         return Outcome("excluded", outcome.reason or "no_model_answer")
     outcome.result, outcome.answer = first.result, answer
@@ -153,24 +198,27 @@ def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
     return outcome
 
 
-def _prediction_came_first(task: Task, label: Label, first: Revision) -> bool:
+def _came_before(label: Label, exposure: Exposure) -> bool:
+    if label.resumed:
+        # Format 1 listed skips among the labels that came before.
+        return exposure.before.get(label.key) in (label.resumed.result, label.last.result)
+    return label.key in exposure.before
+
+
+def _prediction_came_first(task: Task, label: Label, first: Revision, given_at: int) -> bool:
     """Only Label Studio's own records count here, so both times come from one clock."""
     return (
         first.prefilled
-        or label.beside_prediction
-        or any(prediction.created_at <= label.created_at for prediction in task.predictions)
-        or any(
-            other.beside_prediction or (other.first is not None and other.first.prefilled)
-            for other in task.labels
-            if other.created_at < label.created_at
-        )
+        or label.had_prediction
+        or any(prediction.created_at <= given_at for prediction in task.predictions)
+        or any(x.had_prediction for x in task.labels if x.created_at < given_at and not x.moved_from)
     )
 
 
-def _suggestion_seen(task: Task, label: Label, first: Revision, earlier: list[Exposure]) -> Exposure | None:
+def _suggestion_seen(task: Task, given_at: int, first: Revision, earlier: list[Exposure]) -> Exposure | None:
     """Which of our suggestions the person had, or None if it may have been someone else's."""
     ours = {exposure.version: exposure for exposure in earlier}
-    stored = [prediction for prediction in task.predictions if prediction.created_at <= label.created_at]
+    stored = [prediction for prediction in task.predictions if prediction.created_at <= given_at]
     candidates = [prediction for prediction in stored if prediction.id == first.parent_prediction] or stored
     if not ours or any(prediction.version not in ours for prediction in candidates):
         return None
@@ -184,8 +232,8 @@ def _untouched(form: Form, revision: Revision) -> bool:
     return origins == {"prediction"} if origins else revision.parent_prediction is not None
 
 
-def _reveals_after(task: Task, label: Label) -> list[Exposure]:
-    return [e for e in task.exposures if e.version in task.answers and label.key in e.before]
+def _exposures_after(task: Task, label: Label) -> list[Exposure]:
+    return [e for e in task.exposures if e.version in task.answers and _came_before(label, e)]
 
 
 def _reaction(study: Study, task: Task, label: Label, reveal: Exposure) -> Reaction | None:

@@ -80,11 +80,13 @@ def kappa(agreement: float, people: Mapping[str, int], model: Mapping[str, int])
     return (agreement - chance) / (1 - chance) if chance < 1 else None
 
 
-def prediction_powered(both: int, human: int, model: int, n: int, model_rest: int, rest: int) -> Interval:
+def prediction_powered(
+    both: int, human: int, model: int, n: int, model_rest: int, rest: int, worth: float = 1
+) -> Interval:
     """PPI++ for the share of one label.
 
     Of `n` blind tasks people gave it on `human`, the model on `model`, and both on `both`. The model gave it
-    on `model_rest` of the `rest`.
+    on `model_rest` of the `rest`. A blind task is `worth` less than 1 where some are twins.
     """
     y, f, f_all = human / n, model / n, (model + model_rest) / (n + rest)
     covariance, spread = both / n - y * f, f_all * (1 - f_all)
@@ -94,7 +96,7 @@ def prediction_powered(both: int, human: int, model: int, n: int, model_rest: in
     variance += weight**2 * spread / rest if weight else 0
     # Wilson's form keeps a rare label's interval from collapsing to a point.
     usable = variance > 1e-12 and 0 < value < 1
-    return wilson(Share(value, value * (1 - value) / variance if usable else n))
+    return wilson(Share(value, worth * (value * (1 - value) / variance if usable else n)))
 
 
 def labels_for_power(blind: float, gap: float, blind_share: float, power: float = 0.8) -> float:

@@ -20,13 +20,22 @@ def shows_nothing(study: Study) -> bool:
 
 
 def is_withheld(study: Study, task: Task) -> bool:
-    return task.reserved or not study.periods or mode_withholds(study, task, len(study.periods) - 1)
+    if task.drawn or not study.periods or not study.knows_twins:
+        return True
+    # Twins can have been pinned apart, by format 1 or before an edit made them twins.
+    if task.twins and task.twins.blind and study.periods[-1].display == "blind_sample":
+        return True
+    return mode_withholds(study, task, len(study.periods) - 1)
+
+
+def lacks_labels(task: Task) -> bool:
+    people = {label.annotator for label in task.labels if not label.deleted and not label.last.skipped}
+    return not task.deleted and len(people) < max(task.overlap, 2 if task.second_label else 1)
 
 
 def may_disclose(task: Task) -> bool:
-    """The one test for showing a withheld answer, in any way: nobody is left to label the task."""
-    people = {label.annotator for label in task.labels if not label.deleted and not label.last.skipped}
-    return len(people) >= max(task.overlap, 2 if task.second_label else 1)
+    """The one test for showing a withheld answer, in any way: nobody is left to label the task or a twin."""
+    return not (lacks_labels(task) or (task.twins and task.twins.waiting))
 
 
 def is_out(task: Task, version: str) -> bool:
@@ -34,8 +43,13 @@ def is_out(task: Task, version: str) -> bool:
     return any(exposure.version == version for exposure in task.exposures) or may_disclose(task)
 
 
+def _own_exposures(task: Task) -> list[Exposure]:
+    """Those of today's answers, on this very task."""
+    return [exposure for exposure in task.exposures if not (exposure.twin or exposure.answer)]
+
+
 def _record(study: Study, task: Task, way: Way, version: str) -> None:
-    if not any(exposure.way == way and exposure.version == version for exposure in task.exposures):
+    if not any(exposure.way == way and exposure.version == version for exposure in _own_exposures(task)):
         task.exposures.append(Exposure(way, version, len(study.periods) - 1, task.standing_labels()))
 
 
@@ -54,7 +68,7 @@ def expose_suggestion(study: Study, task: Task) -> Answer | None:
 
 def may_preview(study: Study, task: Task) -> bool:
     """Never a blind or drawn task, even a labelled one: a prompt tuned on it would flatter its agreement."""
-    if task.blind_from is not None or task.reserved:
+    if task.blind_from is not None or task.drawn or not study.knows_twins:
         return False
     return not is_withheld(study, task) or may_disclose(task)
 
@@ -69,22 +83,31 @@ def expose_preview(study: Study, task: Task) -> Answer | None:
 
 def expose_export(study: Study, task: Task) -> dict[str, Answer]:
     """For a file or the dashboard. An answer that nobody has seen waits until the task is fully labelled."""
-    exposed = {exposure.version for exposure in task.exposures}
-    if not may_disclose(task):
+    exposed = {exposure.version for exposure in _own_exposures(task)}
+    if not (study.knows_twins and may_disclose(task)):
         return {} if is_withheld(study, task) else {v: a for v, a in task.answers.items() if v in exposed}
     for version in sorted(task.answers.keys() - exposed):
         _record(study, task, "export", version)
+    for label in task.labels:
+        # From now on it is known whether the label agrees, so deleting it must change no figure.
+        label.confirmed |= not label.deleted
     return task.answers
 
 
 def expose_handoff(study: Study, task: Task, number: int) -> Answer | None:
-    """The label that is written completes the task, so nobody is left to be anchored by it."""
+    """The labels that are written complete the task and its twins, so nobody is left to be anchored."""
     version = study.rounds[number - 1].version
-    if task.covered != number or task.reserved or task.deleted or is_labelled(task):
+    if task.covered != number or task.reserved or task.deleted or task.outdated or is_labelled(task):
+        return None
+    if not was_handed(task) and (not study.knows_twins or (task.twins and task.twins.outside)):
         return None
     if version in task.answers:
         _record(study, task, "handoff", version)
     return task.answers.get(version)
+
+
+def was_handed(task: Task) -> bool:
+    return any(exposure.way == "handoff" and not exposure.twin for exposure in task.exposures)
 
 
 def is_labelled(task: Task) -> bool:
@@ -95,7 +118,7 @@ def reveal_due(study: Study, task: Task) -> str | None:
     """The version whose answer should now appear on the task, if any."""
     if not study.connected or study.settings.display != "after_label":
         return None
-    if task.has_note or task.reserved or not may_disclose(task):
+    if task.shows_note or task.reserved or not (study.knows_twins and may_disclose(task)):
         return None
     for label in studied_labels(study, task):
         period = study.periods[label.period]
@@ -105,6 +128,11 @@ def reveal_due(study: Study, task: Task) -> str | None:
         if not study.agree(period.version, label.last.result, answer.result):
             return period.version
     return None
+
+
+def withdrawal_due(study: Study, task: Task) -> bool:
+    """Whether the task shows a note although it, or a twin, needs a label again."""
+    return study.connected and task.shows_note and not may_disclose(task)
 
 
 def expose_note(study: Study, task: Task) -> str | None:

@@ -43,7 +43,7 @@ class Form(Struct, frozen=True):
         return Form(self.inputs, tuple(kept.values()))
 
     def fingerprint(self, data: Data) -> tuple[str, int]:
-        """A digest of what the task puts before a person, and its length."""
+        """The digest that format 1 kept of what the model was given, and its length."""
         shown = msgspec.json.encode([item.raw(data) for item in self.inputs])
         filled = [own for control in self.controls if (own := control.for_task(data)) is not control]
         return blake2b(shown + msgspec.json.encode(filled), digest_size=6).hexdigest(), len(shown)

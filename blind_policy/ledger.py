@@ -18,13 +18,14 @@ class Record(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 class Revision(Record):
-    """An annotation as it stood at one time. Label Studio itself keeps only the last."""
+    """An annotation as it stood at one time, and who saved it. Label Studio itself keeps only the last."""
 
     at: int
     result: Result
     skipped: bool = False
     parent_prediction: int | None = None
     lead_time: float | None = None
+    by: int | None = None
 
     @property
     def prefilled(self) -> bool:
@@ -39,7 +40,9 @@ Maker = Literal["person", "import", "prediction", "label"]
 class Label(Record):
     """One annotation. `first` is None when it had been overwritten before we saw it.
 
-    `period`, `drawn` and `reveals` (how many the person had had) are fixed when we first see it.
+    `period`, `drawn`, `preselected` and `reveals` (how many the person had had) are fixed when we first see
+    it. It is `confirmed` once Label Studio has listed it, which a forged webhook cannot bring about.
+    `resumed` is the label that replaced a skip. A label `moved_from` a twin is a copy of the one given there.
     """
 
     id: int
@@ -55,6 +58,10 @@ class Label(Record):
     drawn: bool = False
     before_study: bool = False
     deleted: bool = False
+    confirmed: bool = False
+    preselected: bool = False
+    resumed: Revision | None = None
+    moved_from: str = ""
 
     @property
     def key(self) -> str:
@@ -65,6 +72,15 @@ class Label(Record):
         revision = self.update or self.first
         assert revision is not None
         return revision
+
+    @property
+    def given(self) -> Revision | None:
+        """The first version that was not a skip, if it is known."""
+        return self.resumed if self.first and self.first.skipped else self.first
+
+    @property
+    def had_prediction(self) -> bool:
+        return self.beside_prediction or (self.first is not None and self.first.prefilled)
 
 
 class Prediction(Record):
@@ -77,7 +93,7 @@ class Prediction(Record):
 
 
 class Answer(Record):
-    """`digest` stands for the text that the model was given."""
+    """`digest` stands for the text that the model was given, in an answer from format 1."""
 
     result: Result
     rationale: str
@@ -101,13 +117,16 @@ class Exposure(Record):
     """An answer leaving our store.
 
     `before` holds the labels that the task already had, as they then stood. Every other label counts as
-    later, so the order never rests on two machines' clocks.
+    later, so the order never rests on two machines' clocks. A `twin` exposure happened on a task with the
+    same content. `answer` is the one that left, if the text has been edited since and has another by now.
     """
 
     way: Way
     version: str
     period: int
     before: dict[str, Result | None]
+    twin: bool = False
+    answer: Answer | None = None
 
     @property
     def presumed(self) -> bool:
@@ -115,11 +134,32 @@ class Exposure(Record):
         return self.way == "preview" and not self.version
 
 
+class Twins(Record):
+    """What a task has to know of its twins, whose arm was decided by the draw of the task `lot`.
+
+    `rounds` hold all of them that lack labels, with none labelled yet. The flags say that another of them
+    lacks labels (`waiting`); lacks them and is `drawn` for a round or an audit, or `blind` and unexposed, or
+    left `outside` a handoff; or has been `labelled`.
+    """
+
+    lot: str
+    rounds: tuple[int, ...] = ()
+    waiting: bool = False
+    drawn: bool = False
+    blind: bool = False
+    outside: bool = False
+    labelled: bool = False
+
+
 class Task(Record):
     """`blind_from` is the period since which the task is blind; `blind_chance` is how likely that was.
 
     `rounds` gives, for each round whose population it is in, the first cut that it is above. `covered` is
     the round whose handoff covers it. `counted` names the tally that holds its counts.
+
+    `content` and `spelling` name what it shows (see `views.py`), and `former` what it showed when it was
+    exposed. It is `outdated` if its text was edited after it was labelled. `stated_at` is the time of the
+    newest sighting. `overlap_before` is the overlap that a handoff lowered.
     """
 
     id: int
@@ -141,33 +181,72 @@ class Task(Record):
     second_label: bool = False
     failures: dict[str, Failure] = {}
     deleted: bool = False
+    stated_at: int = 0
+    content: str = ""
+    spelling: str = ""
+    twins: Twins | None = None
+    preselected: bool = False
+    note_withdrawn: bool = False
+    overlap_before: int = 0
+    outdated: bool = False
+    former: list[str] = []
 
     @property
     def key(self) -> str:
         return identity(self.id, self.created_at)
 
+    @property
+    def lot(self) -> str:
+        """The key whose draw decides the task's arm."""
+        return self.twins.lot if self.twins else self.key
+
+    @property
+    def drawn(self) -> bool:
+        """Whether a round or an audit needs a blind label on it, or on a twin."""
+        return self.reserved or bool(self.twins and self.twins.drawn)
+
+    @property
+    def shows_note(self) -> bool:
+        return self.has_note and not (self.note_withdrawn or self.deleted)
+
     def standing_labels(self) -> dict[str, Result | None]:
-        return {label.key: label.last.result for label in self.labels}
+        return {x.key: x.last.result for x in self.labels if x.given or not x.last.skipped}
+
+    def labels_at(self, time: int) -> dict[str, Result | None]:
+        """By Label Studio's clock. What a label then said is not known if it was changed afterwards."""
+        earlier = (x for x in self.labels if (x.resumed.at if x.resumed else x.created_at) < time)
+        return {
+            x.key: x.last.result if x.last.at <= time else None
+            for x in earlier
+            if x.given or not x.last.skipped
+        }
 
 
 class Sighting(Struct, gc=False):
     """A task as one request, webhook or export showed it, at the time `at` by our clock.
 
     A `complete` sighting lists all the task's labels and predictions, so any others have been deleted.
-    `used` stands for labels or predictions that a webhook counts without listing them.
+    `used` stands for labels or predictions that a webhook counts without listing them. `contents` name
+    what it shows under each of the study's views, the current one first.
     """
 
     id: int
     created_at: int
     at: int
-    digest: str = ""
+    contents: tuple[str, ...] = ()
+    spelling: str = ""
     length: int = 0
+    preselected: bool = False
     overlap: int | None = None
     labels: list[Label] = []
     predictions: list[Prediction] = []
     has_note: bool = False
     used: bool = False
     complete: bool = False
+
+    @property
+    def content(self) -> str:
+        return self.contents[0] if self.contents else ""
 
     @property
     def key(self) -> str:
@@ -184,21 +263,29 @@ def task_id(key: str) -> int:
 
 
 def merge(study: Study, task: Task, seen: Sighting) -> None:
-    if seen.overlap is not None:
-        task.overlap = seen.overlap
-    if seen.digest and not task.labels:
-        task.length = seen.length
-        _drop_outdated_answers(task, seen.digest)
-    if seen.has_note and not any(exposure.way == "note" for exposure in task.exposures):
+    # The person may have opened the task before its preselection was taken out.
+    preselected = task.preselected or seen.preselected
+    if seen.preselected and not task.stated_at:
+        # Format 1 did not record it.
+        task.labels = [replace(label, preselected=True) for label in task.labels]
+    if seen.contents and (len(seen.contents) == len(study.views) or not task.content):
+        _merge_content(task, seen)
+    if seen.at >= task.stated_at:
+        task.stated_at = seen.at
+        task.overlap = task.overlap if seen.overlap is None else seen.overlap
+        task.note_withdrawn &= not seen.has_note
+    if seen.has_note and not any(exposure.way == "note" and not exposure.twin for exposure in task.exposures):
         task.exposures.append(Exposure("note", "", study.period_at(seen.at), task.standing_labels()))
     task.has_note |= seen.has_note
 
     labels = {label.key: label for label in task.labels}
     for label in seen.labels:
         known = labels.get(label.key) or replace(
-            label, period=study.period_at(label.created_at), drawn=task.reserved
+            label, period=study.period_at(label.created_at), drawn=task.drawn, preselected=preselected
         )
-        labels[label.key] = _merge_label(known, label)
+        merged = labels[label.key] = _merge_label(known, label)
+        merged.confirmed |= seen.complete
+        merged.beside_prediction |= any(p.created_at <= label.created_at for p in seen.predictions)
     task.labels = sorted(labels.values(), key=lambda label: (label.created_at, label.id))
     predictions = {(p.created_at, p.id): p for p in (*seen.predictions, *task.predictions)}
     task.predictions = [predictions[key] for key in sorted(predictions)]
@@ -207,25 +294,55 @@ def merge(study: Study, task: Task, seen: Sighting) -> None:
         _mark_deleted(task, seen)
 
 
-def _drop_outdated_answers(task: Task, digest: str) -> None:
-    """The text can be edited after an answer was prepared. One that has been shown stays on record."""
-    exposed = {exposure.version for exposure in task.exposures}
-    task.answers = {
-        version: answer
-        for version, answer in task.answers.items()
-        if answer.digest == digest or version in exposed
-    }
+def shows_the_same(task: Task, seen: Sighting) -> bool:
+    """Under any view. A record that has no content yet may show anything."""
+    if task.content and task.content == seen.content:
+        return task.spelling == seen.spelling
+    return not task.content or task.content in seen.contents
+
+
+def _merge_content(task: Task, seen: Sighting) -> None:
+    newest = seen.at >= task.stated_at
+    if not shows_the_same(task, seen):
+        if not newest:
+            return
+        _forget_old_text(task)
+    elif seen.content and not task.content and task.stated_at:
+        task.failures = {}
+    if task.content not in ("", seen.content, *task.former) and (task.exposures or task.predictions):
+        task.former.append(task.content)
+    task.content, task.spelling = seen.content, seen.spelling
+    if newest:
+        task.preselected = seen.preselected
+        task.length = task.length if task.labels else seen.length
+
+
+def _forget_old_text(task: Task) -> None:
+    """A label keeps the answer that it is compared with, and so does a suggestion that was shown."""
+    if any(label.given or not label.last.skipped for label in task.labels):
+        task.outdated = True
+        return
+    for exposure in task.exposures:
+        if not exposure.twin:
+            exposure.answer = exposure.answer or task.answers.get(exposure.version)
+    task.answers, task.failures = {}, {}
 
 
 def _merge_label(known: Label, seen: Label) -> Label:
     # Label Studio clears `parent_prediction` when the prediction is deleted; the copy that has it wins.
     firsts = [revision for revision in (known.first, seen.first) if revision]
-    updates = [revision for revision in (known.update, seen.update) if revision]
+    first = max(firsts, key=lambda revision: revision.parent_prediction is not None, default=None)
+    updates = [revision for revision in (known.update, seen.update, known.resumed) if revision]
+    resumed = (revision for revision in updates if first and first.skipped and not revision.skipped)
+    # Deleting an account wipes the fields that tell a person's label from an import.
+    makers = [x.made_by for x in (known, seen) if x.first and x.annotator is not None]
     return replace(
         known,
-        made_by=min(known.made_by, seen.made_by, key=("prediction", "label", "import", "person").index),
-        first=max(firsts, key=lambda revision: revision.parent_prediction is not None, default=None),
+        made_by=min(makers or [known.made_by], key=("prediction", "label", "import", "person").index),
+        annotator=seen.annotator if known.annotator is None else known.annotator,
+        first=first,
         update=max(updates, key=lambda r: (r.at, r.parent_prediction is not None), default=None),
+        resumed=min(resumed, key=lambda revision: revision.at, default=None),
         beside_prediction=known.beside_prediction or seen.beside_prediction,
         seen_at=min(known.seen_at, seen.seen_at),
         before_study=known.before_study or seen.before_study,

@@ -6,11 +6,12 @@ from typing import Literal
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import force_setattr, replace
 
 from blind_policy.controls.base import Rule
 from blind_policy.form import Form, Result
 from blind_policy.settings import Display, Settings
+from blind_policy.views import View, view_of
 
 SECOND = 1_000_000
 """Times are whole microseconds since the epoch, the precision that Label Studio keeps."""
@@ -82,6 +83,7 @@ class Round(Struct, frozen=True):
 
     `cuts` are confidence levels, highest first; None stands for the whole population. `passed` holds the
     evidence on which each was passed, and `handed` the evidence for the exact set that was handed over.
+    `audit` is the number of tasks drawn for its audit. It stays `revoked` whatever state comes next.
     """
 
     number: int
@@ -98,6 +100,8 @@ class Round(Struct, frozen=True):
     passed: tuple[Evidence, ...] = ()
     handed: Evidence | None = None
     handed_at: int = 0
+    audit: int = 0
+    revoked: bool = False
 
 
 class Study(Struct, frozen=True):
@@ -106,6 +110,9 @@ class Study(Struct, frozen=True):
     `source_revision` and `source_mark` are the versions that another backend gives at setup and on its
     predictions. `uncertain` holds the stretches of time whose writes Redis may have lost. `recounts` goes up
     whenever labels that were already counted have to be counted again.
+
+    `views` are the sets of data fields that its label configs have shown, the latest first. It is `matched`
+    once every task has been named under the latest. It `follows_another` study of the same project.
     """
 
     uid: str
@@ -123,6 +130,23 @@ class Study(Struct, frozen=True):
     source_mark: str = ""
     uncertain: tuple[tuple[int, int], ...] = ()
     recounts: int = 0
+    views: tuple[View, ...] = ()
+    matched: bool = True
+    follows_another: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.views:
+            force_setattr(self, "views", (view_of(self.label_config),))
+
+    @property
+    def knows_twins(self) -> bool:
+        """Until it does, no answer may leave: any task may have a twin that is withheld."""
+        return self.matched and self.views[0] == view_of(self.label_config)
+
+    def rematching(self) -> Study:
+        """With the label config's view as the latest, and every task still to be named under it."""
+        view = view_of(self.label_config)
+        return self if self.views[0] == view else replace(self, views=(view, *self.views), matched=False)
 
     @property
     def project(self) -> int:
@@ -165,6 +189,11 @@ class Study(Struct, frozen=True):
         name = version.fingerprint() if version else ""
         settings = self.settings
         verify = settings.verify_visibility if self.rounds and self.rounds[-1].state == "handed_off" else ""
+        # Neither a further round nor a revocation may bring suggestions back on what a handoff left.
+        if settings.verify_visibility == "blind" and any(
+            r.state in ("handed_off", "revoked") for r in self.rounds
+        ):
+            verify = "blind"
         design = (settings.display, settings.blind_rate, settings.minimum_blind_sample)
         period = Period(now, *design, name, connected, verify)
         if self.periods:

@@ -9,13 +9,13 @@ from collections.abc import Iterable, Sequence
 from math import log
 from typing import Any
 
-from blind_policy.classification import Outcome, answering_version, classify
-from blind_policy.exposure import is_out, mode_withholds
-from blind_policy.ledger import Task
+from blind_policy.classification import UNCOUNTED, Outcome, answering_version, classify
+from blind_policy.exposure import is_out, lacks_labels, mode_withholds
+from blind_policy.ledger import Label, Task
 from blind_policy.rounds import member_state
 from blind_policy.study import SECOND, Study
 
-LAYOUT = 1
+LAYOUT = 2
 """Raise this when cells change meaning. Stored tallies are then rebuilt from the ledger."""
 
 Cell = tuple[Any, ...]
@@ -28,12 +28,54 @@ CONFIDENCE_BANDS = (0.0, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99)
 _LONGEST_NAME = 120
 
 
+def count_tasks(study: Study, tasks: Iterable[Task]) -> Tally:
+    """`tasks` must hold every labelled twin of those among them that are labelled."""
+    tally = Tally()
+    twins: defaultdict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        if task.twins and task.labels:
+            twins[task.content].append(task)
+        else:
+            tally.update(count_task(study, task))
+    for group in twins.values():
+        tally.update(count_twins(study, group))
+    return tally
+
+
+def count_twins(study: Study, tasks: Sequence[Task]) -> Tally:
+    """Their labels are one cluster, since the model's answer is the same for all."""
+    tally, labels, hits, sizes = Tally(), Tally(), Tally(), Tally()
+    for task in tasks:
+        for cell, count in count_task(study, task).items():
+            version, family, *details = cell
+            if family == "group":
+                labels[cell[:-2]] += cell[-2] * count
+                hits[cell[:-2]] += cell[-1] * count
+                continue
+            tally[cell] += count
+            if family == "pairs":
+                sizes[version, family, ""] += count
+            elif family in ("classified", "calibration") and details[1] in ("blind", "agree", "disagree"):
+                sizes[version, family, details[0]] += count
+    tally.update((*cell, n, hits[cell]) for cell, n in labels.items())
+    # These figures keep no clusters, so their intervals are widened by how many pairs of twins they hold.
+    for (version, *figure), n in sizes.items():
+        if n > 1 and len(tasks) > 1:
+            tally[version, "twin_pairs", *figure] += n * (n - 1)
+    return tally
+
+
 def count_task(study: Study, task: Task) -> Tally:
+    """By itself. `count_tasks` also makes one cluster of twins."""
     tally: Tally = Counter()
     outcomes = classify(study, task) if task.labels else []
     tally["", "records"] = 1
     if not task.deleted:
         tally["", "tasks", task.blind_from is not None] = 1
+        if task.shows_note:
+            tally["", "notes"] = 1
+        if task.preselected and lacks_labels(task):
+            tally["", "preselected"] = 1
         live = (prediction for prediction in task.predictions if not prediction.deleted)
         if (
             task.blind_from is not None
@@ -45,14 +87,16 @@ def count_task(study: Study, task: Task) -> Tally:
             tally[version, "failure", failure.reason] = 1
     for number, band in task.rounds.items():
         tally["", "round", number, band, member_state(study.rounds[number - 1], task, outcomes)] = 1
-    if not outcomes:
+    counted = [pair for pair in zip(task.labels, outcomes, strict=True) if pair[1].reason not in UNCOUNTED]
+    if not counted:
         return tally
 
-    _count_design(tally, study, task, outcomes)
+    outcomes = [outcome for _, outcome in counted]
+    _count_design(tally, study, task, counted)
     # A count by the model's label could give away an answer that someone still has to label blind.
     count_outcomes(tally, study, outcomes, {o.version for o in outcomes if is_out(task, o.version)})
-    count_days(tally, outcomes, [label.created_at // DAY for label in task.labels])
-    for index, (label, outcome) in enumerate(zip(task.labels, outcomes, strict=True)):
+    count_days(tally, outcomes, [label.created_at // DAY for label, _ in counted])
+    for index, (label, outcome) in enumerate(counted):
         person = str(label.annotator)
         count_person(tally, study, outcomes, index, person, label.reveals)
         if label.first and label.first.lead_time:
@@ -60,17 +104,18 @@ def count_task(study: Study, task: Task) -> Tally:
     return tally
 
 
-def _count_design(tally: Tally, study: Study, task: Task, outcomes: Sequence[Outcome]) -> None:
+def _count_design(tally: Tally, study: Study, task: Task, labels: Sequence[tuple[Label, Outcome]]) -> None:
     """Whether people reach, and skip, both arms alike."""
     labelled = False
-    for label, outcome in zip(task.labels, outcomes, strict=True):
+    for label, outcome in labels:
         if label.made_by != "person" or outcome.reason == "outside_study" or label.drawn:
             continue
         if (period := study.periods[label.period]).verify:
             continue
         count_submitted(tally, outcome, mode_withholds(study, task, label.period))
         labelled |= outcome.reason != "skipped" and period.display == "blind_sample"
-    if labelled and 0 < task.blind_chance < 1:
+    # Twins are one draw, and only the task that it was made for stands for it.
+    if labelled and 0 < task.blind_chance < 1 and task.lot == task.key:
         tally["", "reached", round(task.blind_chance, 4), task.blind_from is not None] += 1
 
 
@@ -247,3 +292,7 @@ class Cells:
 
     def counts(self, version: str, family: str) -> Counter[Any]:
         return Counter({row[0] if len(row) == 2 else row[:-1]: row[-1] for row in self.rows(version, family)})
+
+    def worth(self, version: str, family: str, level: object, n: int) -> float:
+        """What each of a figure's `n` items is worth if twins among them say nothing new (Kish)."""
+        return n / (n + self.counts(version, "twin_pairs")[family, level])

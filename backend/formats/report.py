@@ -264,7 +264,13 @@ def _shares(report: Report) -> Blocks:
         ]
         for s in sorted(report.shares, key=lambda share: -max(share.blind or 0, share.model or 0))
     ]
-    return _limited(["Label", "Blind labels", "Shown labels", "Model", "Corrected (PPI++)"], rows)
+    if not rows:
+        return []
+    scope = (
+        f"These shares describe the {max(share.tasks for share in report.shares):,} labelled tasks alone, "
+        "not the corpus: the tasks that people have not reached may differ."
+    )
+    return [scope, *_limited(["Label", "Blind labels", "Shown labels", "Model", "Corrected (PPI++)"], rows)]
 
 
 def _calibration(report: Report) -> Blocks:

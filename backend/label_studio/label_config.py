@@ -9,7 +9,7 @@ from defusedxml import DefusedXmlException
 from defusedxml.ElementTree import fromstring
 
 from backend.label_studio.note import without_tag
-from blind_policy.content import NOTE_KEY, VARIABLE, Input
+from blind_policy.content import NOTE_KEY, VARIABLE, Data, Input
 from blind_policy.controls import KINDS, AnyControl
 from blind_policy.controls.base import Condition, Tag, Unpredictable
 from blind_policy.errors import UserError
@@ -35,6 +35,10 @@ class Reading(NamedTuple):
     left_alone: tuple[str, ...]
     preselected: tuple[str, ...]
 
+    def preselects(self, data: Data) -> bool:
+        """Whether the task opens with a choice already made."""
+        return bool(self.preselected) or any(control.preselects(data) for control in self.form.controls)
+
 
 @lru_cache(maxsize=256)
 def read_config(xml: str) -> Reading:
@@ -56,14 +60,17 @@ def read_config(xml: str) -> Reading:
             except Unpredictable as why:
                 left_alone.append(f"{_title(tag)} is left alone: {why}.")
             question = ""
+        if not any(owner.get("toname") and owner.get("name") in controls for owner in (*parents, tag)):
+            continue
         if tag.kind == "choice" and tag.flag("selected"):
             preselected.append(
-                f"The choice {tag.get('value')!r} is preselected, which anchors blind tasks too; remove "
-                'selected="true".'
+                f"The choice {tag.get('value')!r} is preselected, which anchors blind tasks too, so none "
+                'counts as blind; remove selected="true".'
             )
         elif tag.kind in ("rating", "number") and tag.number("defaultvalue"):
             preselected.append(
-                f"{_title(tag)} is preselected, which anchors blind tasks too; remove defaultValue."
+                f"{_title(tag)} is preselected, which anchors blind tasks too, so none counts as blind; "
+                "remove defaultValue."
             )
     if not controls:
         raise UnsupportedConfig(" ".join(["The label config has nothing to suggest.", *left_alone[:3]]))

@@ -10,10 +10,12 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from backend.clock import micros
+from backend.label_studio.label_config import read_config
 from blind_policy.content import NOTE_KEY
 from blind_policy.errors import UserError
-from blind_policy.form import Form, Region, Result
+from blind_policy.form import Region, Result
 from blind_policy.ledger import Label, Maker, Prediction, Revision, Sighting, identity
+from blind_policy.study import Study
 
 Moment = Annotated[datetime, Meta(tz=True)]
 Id = Annotated[int, Meta(ge=0, le=2**63 - 1)]
@@ -76,6 +78,10 @@ class StoredPrediction(Struct, gc=False):
     model_version: str | None = None
 
 
+class Draft(Struct, gc=False):
+    annotation: Any = None
+
+
 class TaskPayload(Struct, gc=False):
     id: Id
     created_at: Moment
@@ -87,6 +93,7 @@ class TaskPayload(Struct, gc=False):
     total_predictions: int = 0
     annotations: list[Annotation] = []
     predictions: list[StoredPrediction] = []
+    drafts: list[Draft | int] = []
 
     @property
     def key(self) -> str:
@@ -134,11 +141,20 @@ class PredictRequest(Struct):
     label_config: str | UnsetType = UNSET
 
 
+class WebhookProject(ProjectRef):
+    maximum_annotations: int | None = None
+
+
+class Deleted(Struct):
+    id: Id
+
+
 class Webhook(Struct):
-    """`tasks` is decoded only for the actions in which it holds whole tasks."""
+    """`tasks` is decoded only for the actions in which it holds whole tasks. `annotations` were deleted."""
 
     action: str
-    project: ProjectRef
+    project: WebhookProject
+    annotations: list[Deleted] = []
     annotation: Annotation | list[Annotation] | None = None
     task: TaskPayload | list[TaskPayload] | None = None
     tasks: msgspec.Raw = msgspec.Raw(b"[]")
@@ -184,6 +200,8 @@ def read_label(
         annotation.lead_time,
     )
     untouched = just_created or updated - created < UNTOUCHED_MICROSECONDS
+    if not untouched and type(annotation.updated_by) is int and 0 <= annotation.updated_by < 2**63:
+        revision.by = annotation.updated_by
     person = annotation.completed_by
     return Label(
         annotation.id,
@@ -196,25 +214,33 @@ def read_label(
     )
 
 
-def read_task(task: TaskPayload, form: Form | None, at: int, complete: bool = False) -> Sighting:
-    return Sighting(
+def read_task(task: TaskPayload, study: Study | None, at: int, complete: bool = False) -> Sighting:
+    """Without a study, it says nothing of what the task shows."""
+    seen = Sighting(
         task.id,
         micros(task.created_at),
         at,
-        *(form.fingerprint(task.data) if form else ("", 0)),
-        task.overlap,
-        [read_label(annotation, annotation.result, at) for annotation in task.annotations],
-        [Prediction(p.id, micros(p.created_at), p.model_version or "") for p in task.predictions],
+        overlap=task.overlap,
+        labels=[read_label(annotation, annotation.result, at) for annotation in task.annotations],
+        predictions=[Prediction(p.id, micros(p.created_at), p.model_version or "") for p in task.predictions],
         has_note=bool(task.data.get(NOTE_KEY)),
         used=task.total_predictions > 0,
         complete=complete,
     )
+    if study:
+        seen.contents = tuple(view.key(task.data) for view in study.views)
+        seen.spelling = study.views[0].spelling(task.data)
+        seen.length = sum(map(len, study.views[0].texts(task.data)))
+        # A study that is running has no version while its label config cannot be read.
+        if study.version or not study.periods:
+            seen.preselected = read_config(study.label_config).preselects(task.data)
+    return seen
 
 
-def read_webhook(hook: Webhook, form: Form | None, at: int) -> list[Sighting]:
+def read_webhook(hook: Webhook, study: Study | None, at: int) -> list[Sighting]:
     if hook.action == "TASKS_CREATED":
         tasks = decode(hook.tasks, list[TaskPayload], "The webhook")
-        sightings = [read_task(task, form, at) for task in tasks]
+        sightings = [read_task(task, study, at) for task in tasks]
         for task, seen in zip(tasks, sightings, strict=True):
             seen.used |= task.total_annotations > 0
         return sightings
@@ -228,7 +254,7 @@ def read_webhook(hook: Webhook, form: Form | None, at: int) -> list[Sighting]:
         owner = by_id.get(annotation.task if annotation.task is not None else -1)
         if owner is None:
             raise UserError(f"The webhook is malformed: annotation {annotation.id} comes without its task.")
-        seen = read_task(owner, form, at)
+        seen = read_task(owner, study, at)
         label = read_label(annotation, annotation.result, at, created)
         label.beside_prediction = created and owner.total_predictions > 0
         if not created:

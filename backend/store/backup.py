@@ -15,8 +15,9 @@ from msgspec import Struct
 
 from backend.clock import now
 from backend.store import Store
+from backend.store.migrations import FORMAT, check_format
 from backend.store.records import Progress
-from backend.store.studies import FORMAT, check_format, decode_study, key
+from backend.store.studies import decode_study, key
 from backend.store.tasks import Totals
 from blind_policy.errors import UserError
 from blind_policy.ledger import Task

@@ -9,18 +9,18 @@ import msgspec
 
 from backend.clock import now
 from backend.store.connection import Replicas
+from backend.store.migrations import FORMAT, check_format, upgrade_study
 from blind_policy.errors import UserError
 from blind_policy.study import Study
 
 log = logging.getLogger(__name__)
 
-FORMAT = 1
 _PROJECTS = "bp:projects"
-_PARTS = ("study", "tasks", "tally", "disagreements")
+_PARTS = ("study", "tasks", "tally", "disagreements", "contents")
 
 _REPLACE = """
 if redis.call('HGET', KEYS[1], 'revision') ~= ARGV[1] then return 0 end
-redis.call('HSET', KEYS[1], 'state', ARGV[2], 'revision', ARGV[3])
+redis.call('HSET', KEYS[1], 'state', ARGV[2], 'revision', ARGV[3], 'format', ARGV[4])
 return redis.call('HINCRBY', KEYS[1], 'writes', 1)
 """
 # `writes` starts at the time, so that it is higher than any count that a process saw of an earlier life.
@@ -63,15 +63,7 @@ def decode_study(uid: str, stored_format: bytes | None, state: bytes | None) -> 
     if state is None or stored_format is None:
         raise NoStudy(uid)
     check_format(int(stored_format))
-    return msgspec.json.decode(state, type=Study)
-
-
-def check_format(stored: int) -> None:
-    if stored > FORMAT:
-        raise UserError(
-            f"This study is stored in format {stored}, and this release reads up to {FORMAT}; upgrade "
-            "blind-policy."
-        )
+    return upgrade_study(msgspec.json.decode(state, type=Study), int(stored_format))
 
 
 def _new_revision() -> int:
@@ -103,7 +95,12 @@ class Studies:
         if known is None or known.revision != revision:
             self._known.pop(uid, None)
             *stored, latest = self._redis.hmget(key(uid, "study"), "format", "state", "revision")
-            known = self._known[uid] = Revised(decode_study(uid, *stored), latest)
+            known = Revised(decode_study(uid, *stored), latest)
+            if int(stored[0]) < FORMAT:
+                # Stored at once, so that a process of the earlier release stops using the study.
+                self._write(uid, latest, known.study)
+                return self._current(uid)
+            self._known[uid] = known
         return known
 
     def exists(self, uid: str) -> bool:
@@ -142,9 +139,13 @@ class Studies:
             after = change(before)
             if after == before:
                 return before, after
-            if self._replace([key(uid, "study")], [revision, msgspec.json.encode(after), _new_revision()]):
+            if self._write(uid, revision, after):
                 self.confirm(uid)
                 return before, after
+
+    def _write(self, uid: str, revision: bytes, study: Study) -> bool:
+        values = [revision, msgspec.json.encode(study), _new_revision(), FORMAT]
+        return bool(self._replace([key(uid, "study")], values))
 
     def writes(self, uid: str) -> int:
         return int(self._redis.hget(key(uid, "study"), "writes") or 0)

@@ -13,9 +13,9 @@ from blind_policy.study import Study
 
 def pin_blind_set(services: Services, study: Study, changes: list[str], warnings: list[str]) -> None:
     asked_at, (project, their_time) = now(), read_project(services, study)
-    form = answerable(study)
+    answerable(study)
     blocks = services.label_studio.export(project.id, TaskPayload, project.task_number)
-    sightings = [read_task(task, form, asked_at, True) for block in blocks for task in block]
+    sightings = [read_task(task, study, asked_at, True) for block in blocks for task in block]
     for seen in sightings:
         for label in seen.labels:
             label.before_study = True

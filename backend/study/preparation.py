@@ -9,7 +9,6 @@ from backend.label_studio.payloads import TaskPayload, read_task
 from backend.services import Services
 from backend.store.jobs import Job
 from backend.study.answers import retry_in
-from backend.study.changes import current_form
 from backend.study.intake import observe
 from backend.study.pool import Urgency
 from blind_policy.exposure import answers_owed
@@ -24,9 +23,9 @@ def prepare_window(services: Services, uid: str) -> None:
     study = services.store.studies.get(uid)
     if not (study.connected and study.version and study.settings.prepare_ahead):
         return
-    form, asked_at = current_form(study), now()
+    asked_at = now()
     payloads = services.label_studio.next_tasks(study.project, study.settings.prepare_ahead)
-    tasks = observe(services.store, uid, [read_task(payload, form, asked_at) for payload in payloads])
+    tasks = observe(services.store, uid, [read_task(payload, study, asked_at) for payload in payloads])
     answers = services.answers(study, study.version)
     for payload in payloads:
         answers.request(uid, study.version, tasks[payload.key], payload, Urgency.AHEAD)

@@ -9,7 +9,7 @@ from typing import Any
 from backend.clock import now
 from backend.label_studio.payloads import PredictRequest, TaskPayload, read_task
 from backend.services import Services
-from backend.study.changes import change_study, current_form
+from backend.study.changes import change_study
 from backend.study.intake import observe
 from backend.study.pool import Urgency
 from blind_policy.exposure import expose_suggestion, is_withheld
@@ -43,8 +43,8 @@ def suggest(services: Services, request: PredictRequest) -> list[Any]:
         predictions[task.key] = _prediction(study, task)
 
     # A prepared task takes one read and one write.
-    form, at = current_form(study), now()
-    sightings = [read_task(payload, form, at) for payload in request.tasks]
+    at = now()
+    sightings = [read_task(payload, study, at) for payload in request.tasks]
     tasks = observe(store, uid, sightings, then=expose if single else None, begun=begun)
     awaited = _ask(services, study, tasks, payloads)
     if awaited or not single:

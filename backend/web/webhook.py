@@ -8,7 +8,6 @@ from backend.label_studio.installation import SECRET_HEADER
 from backend.label_studio.payloads import Webhook, decode, read_webhook
 from backend.store.events import Event
 from backend.store.records import Link
-from backend.study.changes import current_form
 from backend.study.forwarding import forward_event
 from backend.study.reveal import await_reveal
 from backend.web.context import reply, same, services
@@ -37,7 +36,7 @@ def webhook() -> Response:
         raise Unauthorized("This webhook secret belongs to another project.")
 
     study = store.studies.get(uid)
-    sightings = read_webhook(hook, current_form(study), now())
+    sightings = read_webhook(hook, study, now())
     if not study.periods:
         # `connect` is still pinning, and checks for what happened meanwhile when it has finished.
         return reply({"stored": False})

@@ -90,6 +90,10 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """With whatever the config takes from the task's data filled in."""
         return self
 
+    def preselects(self, data: Data) -> bool:
+        """Whether the task's data makes the control open with an answer in it."""
+        return False
+
     @property
     def may_be_empty(self) -> bool:
         """Whether giving nothing is an answer, as finding no spans is."""

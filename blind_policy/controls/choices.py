@@ -55,6 +55,14 @@ class Choices(Control, frozen=True, tag="choices"):
         given = Tag("", {}, as_tag(look_up(data, self.from_data), "choice") if self.from_data else ())
         return replace(self, options=(*own, *options_in(given, "choice", self.inner_nodes)), from_data="")
 
+    def preselects(self, data: Data) -> bool:
+        if not self.from_data:
+            return False
+        tags = list(as_tag(look_up(data, self.from_data), "choice"))
+        for tag in tags:
+            tags.extend(tag.children)
+        return any(tag.flag("selected") for tag in tags)
+
     @property
     def may_be_empty(self) -> bool:
         return self.multiple

@@ -44,7 +44,7 @@ def as_tag(items: Any, kind: str, depth: int = 0) -> tuple[Tag, ...]:
     return tuple(
         Tag(
             kind,
-            {name: as_text(item.get(name)) for name in ("value", "alias", "hint")},
+            {name: as_text(item.get(name)) for name in ("value", "alias", "hint", "selected")},
             as_tag(item.get("children"), kind, depth + 1),
         )
         for item in items

@@ -42,8 +42,10 @@ def ceiling_of(cells: Cells, version: str, threshold: float) -> Ceiling | None:
         return None
     value, size = clustered_share(pairs)
     # Pairs overlap: m labels are worth m / 2 independent ones at most.
-    people = wilson(Share(value, min(size, sum(n / 2 * count for (n, _), count in model.items()))))
-    against_model = wilson(clustered_share(model))
+    size = min(size, sum(n / 2 * count for (n, _), count in model.items()))
+    worth, with_model = cells.worth(version, "pairs", "", pairs.total()), clustered_share(model)
+    people = wilson(Share(value, size * worth))
+    against_model = wilson(Share(with_model.value, with_model.size * worth))
     return Ceiling(
         pairs.total(),
         people,

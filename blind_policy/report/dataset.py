@@ -10,7 +10,10 @@ from blind_policy.tally import Cells
 
 
 class LabelShare(Struct):
-    """`corrected` estimates the share that unassisted people would have given on all the labelled tasks."""
+    """`corrected` estimates the share that unassisted people would have given on the labelled `tasks`.
+
+    It says nothing of the other tasks: people seldom reach a corpus in random order.
+    """
 
     control: str
     label: str
@@ -18,6 +21,7 @@ class LabelShare(Struct):
     shown: float | None
     model: float | None
     corrected: Interval | None
+    tasks: int
 
 
 class Band(Struct):
@@ -45,6 +49,10 @@ def shares_of(cells: Cells, version: str) -> list[LabelShare]:
     for (control, label), count in sorted(given.items()):
         n, rest = tasks[control, "blind"], tasks[control, "shown"]
         blind = (count["blind", "both"], count["blind", "person"], count["blind", "model"])
+        corrected = None
+        if n >= GAP_MINIMUM:
+            worth = cells.worth(version, "classified", control, n)
+            corrected = prediction_powered(*blind, n, count["shown", "model"], rest, worth)
         shares.append(
             LabelShare(
                 control,
@@ -52,7 +60,8 @@ def shares_of(cells: Cells, version: str) -> list[LabelShare]:
                 ratio(count["blind", "person"], n),
                 ratio(count["shown", "person"] + count["both", "person"], rest + tasks[control, "both"]),
                 ratio(count["blind", "model"] + count["shown", "model"], n + rest),
-                prediction_powered(*blind, n, count["shown", "model"], rest) if n >= GAP_MINIMUM else None,
+                corrected,
+                n + rest,
             )
         )
     return shares
@@ -63,7 +72,9 @@ def calibration_of(cells: Cells, version: str) -> Calibration | None:
     bands = []
     for level in sorted({level for level, _ in counts}):
         n = counts[level, "agree"] + counts[level, "disagree"]
-        agreement = wilson(Share(counts[level, "agree"] / n, n))
+        agreement = wilson(
+            Share(counts[level, "agree"] / n, n * cells.worth(version, "calibration", level, n))
+        )
         bands.append(Band(level, n, counts[level, "thousandths"] / n / 1000, agreement))
     if not bands:
         return None

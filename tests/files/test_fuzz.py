@@ -79,7 +79,7 @@ def test_events(seed):
         world, hook = World(), rng.choice(hooks)
         hook = hook | {"project": {name: hook["project"][name] for name in ("id", "created_at")}}
         with suppress(UserError):
-            sightings = read_webhook(decode(damaged(rng, hook), Webhook, "It"), world.form, 1)
+            sightings = read_webhook(decode(damaged(rng, hook), Webhook, "It"), world.study, 1)
             for seen in Events.decode(Events.encode(Event("1.1", "x", sightings))).sightings:
                 merge(world.study, world.task(True), seen)
             applied += bool(world.report())

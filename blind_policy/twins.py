@@ -1,0 +1,147 @@
+"""Twins are tasks that show the same content. They share an arm, an answer and every exposure.
+
+Each twin's record holds its own copy of what they share, so every other rule reads one record. The store
+calls these functions on all the twins of a task that changed, in the same write.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from blind_policy.classification import answering_version
+from blind_policy.exposure import is_labelled, lacks_labels, was_handed
+from blind_policy.ledger import Exposure, Label, Task, Twins, Way
+from blind_policy.study import Study
+from blind_policy.views import View
+
+__all__ = ["View", "adopt_arm", "link", "share"]
+
+
+class _Leak(NamedTuple):
+    """An answer for the twins' content that got out at `time` or, unless that is `exact`, some time after."""
+
+    time: int
+    exact: bool
+    task: str
+    way: Way
+    version: str
+    period: int
+
+
+def adopt_arm(new: Sequence[Task], elders: Sequence[Task]) -> None:
+    """New tasks take the arm of the twins that came before them, or else of the first among them."""
+    leader = max(elders or new[:1], key=lambda task: task.blind_from is not None)
+    for task in new:
+        task.blind_from, task.blind_chance = leader.blind_from, leader.blind_chance
+        task.twins = Twins(leader.lot) if task is not leader else None
+
+
+def link(study: Study, tasks: Sequence[Task], former: Sequence[Task] = ()) -> None:
+    """For tasks that were not known to be twins until now. `former` tasks once showed the same content.
+
+    Only times can say which labels came before an exposure, and where those leave doubt, none did.
+    """
+    _inherit(study, tasks, [*tasks, *former], by_time=True)
+    share(study, tasks)
+
+
+def share(study: Study, tasks: Sequence[Task]) -> None:
+    """Brings all the tasks of one content up to date with each other."""
+    if len(tasks) < 2:
+        for task in tasks:
+            task.twins = None
+        return
+    _trace_moved_labels(tasks)
+    _inherit(study, tasks, tasks, by_time=False)
+    if study.knows_twins:
+        _share_answers(tasks)
+    _summarise(tasks)
+
+
+def _inherit(study: Study, tasks: Sequence[Task], sources: Sequence[Task], by_time: bool) -> None:
+    kinds: defaultdict[tuple[str, str], list[_Leak]] = defaultdict(list)
+    for leak in sorted(leak for source in sources for leak in _leaks(study, source)):
+        kinds[leak.way, leak.version].append(leak)
+    for task in tasks if kinds else ():
+        inherited: dict[tuple[str, str], Exposure] = {(e.way, e.version): e for e in task.exposures if e.twin}
+        for kind, leaks in kinds.items():
+            first = next((leak for leak in leaks if leak.task != task.key), None)
+            if first is None:
+                continue
+            leak = first
+            if kind not in inherited:
+                before = task.labels_at(leak.time) if by_time or leak.exact else task.standing_labels()
+                task.exposures.append(Exposure(leak.way, leak.version, leak.period, before, twin=True))
+            elif leak.exact and (known := inherited[kind]).before:
+                earlier = task.labels_at(leak.time)
+                known.before = {key: result for key, result in known.before.items() if key in earlier}
+
+
+def _leaks(study: Study, task: Task) -> Iterator[_Leak]:
+    stored = {answering_version(p.version): p.created_at for p in reversed(task.predictions)}
+    own = [exposure for exposure in task.exposures if not exposure.twin]
+    for exposure in own:
+        exact = exposure.way in ("suggestion", "handoff") and exposure.version in stored
+        time = stored[exposure.version] if exact else _no_sooner_than(study, task, exposure)
+        yield _Leak(time, exact, task.key, exposure.way, exposure.version, exposure.period)
+    # Someone else's prediction anchors people as much as ours.
+    for version in stored.keys() - {exposure.version for exposure in own}:
+        yield _Leak(stored[version], True, task.key, "suggestion", "", 0)
+    if not (stored or own) and any(label.had_prediction and not label.moved_from for label in task.labels):
+        yield _Leak(task.created_at, True, task.key, "suggestion", "", 0)
+
+
+def _no_sooner_than(study: Study, task: Task, exposure: Exposure) -> int:
+    start = study.periods[exposure.period].start if exposure.period > 0 else 0
+    return max(start, task.created_at, *(x.created_at for x in task.labels if x.key in exposure.before))
+
+
+def _trace_moved_labels(tasks: Sequence[Task]) -> None:
+    """Remove Duplicated Tasks moves labels to a twin. Each goes on counting where it was given."""
+    origins: dict[str, tuple[Task, Label]] = {}
+    held = ((task, label) for task in tasks for label in task.labels)
+    for task, label in sorted(held, key=lambda pair: (bool(pair[1].moved_from), pair[1].seen_at)):
+        home, original = origins.setdefault(label.key, (task, label))
+        if home is not task:
+            label.moved_from, original.confirmed = home.key, True
+            if label.update and label.update.at > original.last.at:
+                original.update = label.update
+
+
+def _share_answers(tasks: Sequence[Task]) -> None:
+    alike: defaultdict[str, list[Task]] = defaultdict(list)
+    for task in tasks:
+        if not task.outdated:
+            alike[task.spelling].append(task)
+    for group in alike.values():
+        answers = {version: answer for task in group for version, answer in task.answers.items()}
+        tried = sorted(
+            (pair for task in group for pair in task.failures.items()), key=lambda pair: pair[1].at
+        )
+        failures = {version: failure for version, failure in tried if version not in answers}
+        for task in group:
+            task.answers = task.answers | {v: a for v, a in answers.items() if v not in task.answers}
+            task.failures = dict(failures)
+
+
+def _summarise(tasks: Sequence[Task]) -> None:
+    def among_others(group: Sequence[Task], holds: Callable[[Task], object]) -> Callable[[Task], bool]:
+        found = [task for task in group if holds(task)][:2]
+        return lambda task: any(other is not task for other in found)
+
+    def stays_with_people(task: Task) -> bool:
+        return not was_handed(task) and (not task.covered or task.reserved or is_labelled(task))
+
+    waiting = [task for task in tasks if lacks_labels(task)]
+    facts = (
+        among_others(waiting, lambda task: True),
+        among_others(waiting, lambda task: task.reserved),
+        among_others(waiting, lambda task: task.blind_from is not None and not task.exposures),
+        among_others(waiting, stays_with_people),
+        among_others(tasks, lambda task: task.labels),
+    )
+    memberships = [set() if is_labelled(task) else set(task.rounds) for task in waiting]
+    rounds = tuple(sorted(set.intersection(*memberships))) if waiting else ()
+    lot = next((task.twins.lot for task in tasks if task.twins), tasks[0].key)
+    for task in tasks:
+        task.twins = Twins(lot, rounds, *(fact(task) for fact in facts))

@@ -1,0 +1,56 @@
+"""Names a task by what people see of it. Tasks with the same name are twins."""
+
+import re
+from functools import lru_cache
+from hashlib import blake2b
+from unicodedata import normalize
+
+from msgspec import Struct
+
+from blind_policy.content import NOTE_KEY, VARIABLE, Data, as_text, look_up
+from blind_policy.form import Form
+
+_NOT_SHOWN = re.compile(r"<!--.*?-->|<Style\b.*?</Style>", re.DOTALL | re.IGNORECASE)
+
+
+class View(Struct, frozen=True):
+    """The `variables` of a task's data that a label config shows.
+
+    Format 1 left only the digests of its answers, so a view with a `form` names tasks by those.
+    """
+
+    variables: tuple[str, ...]
+    form: Form | None = None
+
+    def texts(self, data: Data) -> list[str]:
+        # A plain text file is imported under this key, and webhooks do not rename it.
+        values = (
+            [data["$undefined$"]] if "$undefined$" in data else [look_up(data, v) for v in self.variables]
+        )
+        return [text for value in values if (text := as_text(value)).strip()]
+
+    def key(self, data: Data) -> str:
+        """The same for texts that look the same. Empty if nothing is shown, which makes no twins."""
+        if self.form:
+            return self.form.fingerprint(data)[0]
+        return _digest([*map(_as_seen, self.texts(data))], 10)
+
+    def spelling(self, data: Data) -> str:
+        """Tells apart twins whose spacing or accents differ, as the offsets of their spans then do."""
+        texts = self.texts(data)
+        return "" if all(text == _as_seen(text) for text in texts) else _digest(texts, 4)
+
+
+@lru_cache(maxsize=256)
+def view_of(label_config: str) -> View:
+    """Of every tag, since people also hear and watch what no model is given."""
+    found = {name.rstrip(".") for name in VARIABLE.findall(_NOT_SHOWN.sub("", label_config))}
+    return View(tuple(sorted(found - {f"${NOTE_KEY}"})))
+
+
+def _as_seen(text: str) -> str:
+    return " ".join(normalize("NFC", text).split())
+
+
+def _digest(texts: list[str], size: int) -> str:
+    return blake2b("\0".join(texts).encode(errors="replace"), digest_size=size).hexdigest() if texts else ""

@@ -15,17 +15,6 @@ from tests.support.exports import simulated_tasks, write_export
 SNAPSHOT = capture("export-snapshot-expanded.json")
 
 
-@pytest.fixture
-def report(tmp_path):
-    def read(content):
-        (tmp_path / "file").write_bytes(
-            content if isinstance(content, bytes) else json.dumps(content).encode()
-        )
-        return report_file(tmp_path / "file")
-
-    return read
-
-
 @pytest.mark.parametrize(
     ("task", "expected"),
     [

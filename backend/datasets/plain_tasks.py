@@ -1,0 +1,115 @@
+"""A task of a Label Studio export, and the ledger's record of it as far as its traces tell."""
+
+from typing import Any
+
+import msgspec
+from msgspec import Raw, Struct
+
+from backend.clock import micros
+from backend.label_studio.payloads import AnnotationFacts, Item, Moment, read_label, read_result
+from blind_policy.classification import HANDOFF_PREFIX, answering_version
+from blind_policy.ledger import Answer, Exposure, Prediction, Task
+from blind_policy.study import Study
+
+
+class PlainItem(Struct, gc=False):
+    from_name: Any = None
+    type: Any = None
+    value: Raw = Raw(b"null")
+    origin: Any = None
+
+
+class _Embedded(Struct, gc=False):
+    """Some releases copy into an annotation the prediction that its task had. The others write `{}`."""
+
+    created_at: Moment | None = None
+    id: int | None = None
+    result: list[PlainItem] | None = None
+    model_version: str | None = None
+    score: float | None = None
+
+
+class PlainAnnotation(AnnotationFacts, gc=False):
+    result: list[PlainItem] | None = None
+    prediction: _Embedded | None = None
+
+
+class PlainPrediction(Struct, gc=False):
+    created_at: Moment
+    id: int = 0
+    result: list[PlainItem] | None = None
+    model_version: str | None = None
+    score: float | None = None
+
+    @property
+    def version(self) -> str:
+        return answering_version(self.model_version or "unnamed")
+
+
+class PlainTask(Struct, gc=False):
+    data: dict[str, Any] = {}
+    annotations: list[PlainAnnotation] = []
+    predictions: list[PlainPrediction | int] = []
+
+    def whole_predictions(self) -> list[PlainPrediction]:
+        return [p for p in self.predictions if not isinstance(p, int)]
+
+    def bare_ids(self) -> list[int]:
+        return [p for p in self.predictions if isinstance(p, int)]
+
+    def take_embedded(self, label: PlainAnnotation) -> None:
+        """Moves the label's copy of a prediction to the task, which may list only its id, or have lost it."""
+        copy, label.prediction = label.prediction, None
+        assert copy is not None
+        number = copy.id or label.parent_prediction or 0
+        at = min(copy.created_at or label.created_at, label.created_at)
+        if not any(p.id == number and p.created_at <= label.created_at for p in self.whole_predictions()):
+            self.predictions = [p for p in self.predictions if p != number]
+            self.predictions.append(PlainPrediction(at, number, copy.result, copy.model_version, copy.score))
+
+    def sort_predictions(self) -> None:
+        self.predictions = [*self.bare_ids(), *sorted(self.whole_predictions(), key=lambda p: p.created_at)]
+
+    def packed(self) -> bytes:
+        """For keeping, since a decoded task keeps its whole block of the file alive."""
+        return msgspec.json.encode(PlainTask({}, self.annotations, self.predictions))
+
+
+unpacked = msgspec.json.Decoder(PlainTask).decode
+
+
+def record(study: Study, plain: PlainTask, has_note: bool) -> Task:
+    """A version without controls cannot be compared, so its predictions expose a task and answer nothing."""
+    task = Task(0, 0, 1, labels=[read_label(a, _items(a.result), 0) for a in plain.annotations])
+    if has_note:
+        task.exposures.append(Exposure("note", "", 0, {}))
+    # A prediction of which we know only the id may have come first.
+    task.predictions = [Prediction(number, 0, "") for number in plain.bare_ids()]
+    for prediction in plain.whole_predictions():
+        at, version = micros(prediction.created_at), prediction.version
+        score = (
+            None if prediction.score is None or not 0 <= prediction.score <= 1 else round(prediction.score, 2)
+        )
+        if study.versions[version].form.controls:
+            task.answers.setdefault(version, Answer(read_result(_items(prediction.result)), "", score))
+        task.predictions.append(Prediction(prediction.id, at, prediction.model_version or version))
+        # What a label said when the prediction came is not known if it was changed afterwards.
+        before = {x.key: x.last.result if x.last.at <= at else None for x in task.labels if x.created_at < at}
+        handed = (prediction.model_version or "").startswith(HANDOFF_PREFIX)
+        task.exposures.append(Exposure("handoff" if handed else "suggestion", version, 0, before))
+    for label in task.labels:
+        label.period = list(study.versions).index(next(iter(task.answers))) + 1 if task.answers else 0
+        if label.first is None and not has_note and label.last.at < _first_exposed(task):
+            # It was edited while there was no answer to see, so its last version is as blind as its first.
+            label.first, label.update = label.last, None
+    return task
+
+
+def _first_exposed(task: Task) -> float:
+    """A label that was prefilled before any listed prediction came had a deleted one, of unknown age."""
+    listed = min((prediction.created_at for prediction in task.predictions), default=float("inf"))
+    return 0 if any(x.last.prefilled and x.created_at < listed for x in task.labels) else listed
+
+
+def _items(items: list[PlainItem] | None) -> list[Item]:
+    return [Item(item.from_name, msgspec.json.decode(item.value), item.origin) for item in items or ()]

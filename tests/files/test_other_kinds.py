@@ -1,0 +1,44 @@
+"""Kinds of result that we only compare."""
+
+import pytest
+
+from tests.files.made import case, label, prediction, task
+
+POINTS = [[5, 5], [40, 5], [40, 33.33335]]
+POLYGON = {"points": POINTS, "polygonlabels": ["dent", "rust"]}
+ELLIPSE = {"x": 1, "y": 2, "radiusX": 3, "radiusY": 4}
+PASSAGE = {"start": 0, "end": 1, "startOffset": 2, "endOffset": 9}
+FRAME = {"frame": 1, "x": 1, "y": 2, "width": 3, "height": 4, "enabled": True}
+
+
+def test_polygon_accepted_untouched_agrees(report):
+    shown = report(case("polygon-accepted.json")).shown
+    assert (shown.n, shown.agreement, shown.accept_rate) == (1, 1, 1)
+
+
+@pytest.mark.parametrize(
+    ("kind", "model", "change", "agree"),
+    [
+        ("polygonlabels", POLYGON, {"points": [[5.0, 4.999999999999999], [40, 5], [40, 33.333349999999]]}, 1),
+        ("polygonlabels", POLYGON, {"polygonlabels": ["rust", "dent"]}, 1),
+        ("polygonlabels", POLYGON, {"polygonlabels": ["dent"]}, 0),
+        ("polygonlabels", POLYGON, {"points": [[5, 5.01], *POINTS[1:]]}, 0),
+        ("polygonlabels", POLYGON, {"points": POINTS[:2]}, 0),
+        ("polygonlabels", {"points": POINTS}, {"polygonlabels": ["dent"]}, 0),
+        ("ellipse", ELLIPSE, {"rotation": 0}, 1),
+        ("ellipse", ELLIPSE, {"rotation": 30}, 0),
+        ("keypoint", {"x": 1, "y": 2}, {"width": 0.27}, 1),
+        ("rectangle", {"x": 1, "y": 2, "width": 3, "height": 4}, {"width": 5}, 0),
+        ("paragraphlabels", PASSAGE, {"start": "0", "end": "1", "text": "a quote"}, 1),
+        ("hypertextlabels", PASSAGE, {"globalOffsets": {"start": 2, "end": 19}}, 1),
+        ("timeserieslabels", {"start": 1.7e12, "end": 1.8e12}, {"instant": False}, 1),
+        ("timeserieslabels", {"start": 1.7e12, "end": 1.8e12}, {"start": 1.7e12 + 1}, 0),
+        ("videorectangle", {"sequence": [FRAME]}, {"sequence": [FRAME | {"time": 0.04}], "duration": 9}, 1),
+        ("brushlabels", {"rle": [1, 2]}, {"format": "rle"}, 1),
+        ("unheard_of", {"text": "a"}, {"text": "b"}, 0),
+    ],
+)
+def test_only_what_the_person_changed_disagrees(report, kind, model, change, agree):
+    answer, given = ([{"from_name": "c", "type": kind, "value": value}] for value in (model, model | change))
+    shown = report([task([label(given, 2)], [prediction(answer, 1)])]).shown
+    assert (shown.n, shown.agree) == (1, agree)

@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 def report_table(file: IO[bytes]) -> Report:
-    items: defaultdict[str, dict[tuple[str, str, int], Row]] = defaultdict(dict)
+    items: defaultdict[str, dict[tuple[str, str, str, int], Row]] = defaultdict(dict)
     spellings: dict[str, tuple[str, int]] = {}
     for line, (item, annotator, condition, human, model, version) in _rows(file):
         condition = condition.lower()
@@ -51,9 +51,10 @@ def report_table(file: IO[bytes]) -> Report:
                     "differ only in letter case or form; spell them alike if they are one label, or "
                     "rename one."
                 )
-        repeat = bool(annotator) and (annotator, condition, 0) in items[item]
+        version = version or "model"
+        repeat = bool(annotator) and (annotator, condition, version, 0) in items[item]
         place = line if repeat or not annotator or not (human and model) else 0
-        items[item][annotator, condition, place] = Row(condition, human, model, version or "model", repeat)
+        items[item][annotator, condition, version, place] = Row(condition, human, model, version, repeat)
     if not items:
         raise UserError("The table has a header but no rows.")
 
@@ -61,7 +62,7 @@ def report_table(file: IO[bytes]) -> Report:
     patterns: defaultdict[tuple[Row, ...], Counter[tuple[int, str] | None]] = defaultdict(Counter)
     for labels in items.values():
         by_answer: defaultdict[tuple[str, str], list[tuple[Row, str]]] = defaultdict(list)
-        for (annotator, _, _), row in labels.items():
+        for (annotator, *_), row in labels.items():
             by_answer[row.version, row.model].append((row, annotator))
         for rows in by_answer.values():
             people = patterns[tuple(row for row, _ in rows)]
@@ -108,7 +109,7 @@ def _result(label: str) -> Result:
 def _rows(file: IO[bytes]) -> Iterator[tuple[int, list[str]]]:
     text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
     skipped, delimiter, header = _find_header(text)
-    if twice := [name for name in COLUMNS if header.count(name) > 1]:
+    if twice := [name for name in (*COLUMNS, _VERSION) if header.count(name) > 1]:
         raise UserError(f"The header has the column {twice[0]} twice; remove one.")
     places = [header.index(name) if name in header else None for name in (*COLUMNS, _VERSION)]
     needed = max(place for place in places[: len(COLUMNS)] if place is not None) + 1

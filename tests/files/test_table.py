@@ -8,6 +8,7 @@ import pytest
 from backend.datasets.reading import report_file
 from backend.formats import render
 from blind_policy.errors import UserError
+from tests.files.made import CASES
 from tests.support.stack import BIN
 
 HEADER = ["item", "annotator", "condition", "human_label", "model_label"]
@@ -105,3 +106,13 @@ def test_two_spellings_of_what_may_be_one_label_are_refused(labels, tmp_path):
     (tmp_path / "t.csv").write_text(f"item,annotator,condition,human_label,model_label\n1,a,blind,{labels}\n")
     with pytest.raises(UserError, match="spell them alike"):
         report_file(tmp_path / "t.csv")
+
+
+def test_one_label_scores_each_model_version(report):
+    table = (CASES / "two-models.csv").read_text()
+    for content, excluded in ((table, {}), (table + "1,ann,blind,no,no,small\n", {"repeat_label": 1})):
+        found = report(content)
+        figures = {
+            version.model_version: (version.blind.n, version.blind.agree) for version in found.versions
+        }
+        assert (figures, found.excluded, found.tasks) == ({"small": (1, 0), "large": (1, 1)}, excluded, 1)

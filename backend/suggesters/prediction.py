@@ -1,13 +1,16 @@
 """What a model class or another backend is given for a task, and how its prediction is checked."""
 
+import re
+from functools import lru_cache
 from typing import Any
 
 import msgspec
+from defusedxml.ElementTree import fromstring
 
 from backend.label_studio.payloads import Item, TaskPayload, read_result
 from backend.suggesters import NoAnswer, prompt
 from blind_policy.content import own_data
-from blind_policy.controls.base import Invalid
+from blind_policy.controls.base import Invalid, require
 from blind_policy.form import Form
 from blind_policy.ledger import Answer
 from blind_policy.study import Study
@@ -31,13 +34,16 @@ def first_prediction(reply: Any) -> dict[str, Any]:
     return reply
 
 
-def read_prediction(form: Form, task: TaskPayload, prediction: dict[str, Any]) -> Answer:
-    """Label Studio would store any label."""
+def read_prediction(
+    form: Form, task: TaskPayload, prediction: dict[str, Any], label_config: str | None = None
+) -> Answer:
+    """Label Studio would store any label. `label_config` tells an unknown control from an unasked one."""
     form = form.for_task(task.data)
     texts = {item.name: item.text(item.raw(task.data)) for item in form.inputs if not item.remote}
     try:
         # Models built on NumPy give their own kinds of number.
         plain = msgspec.to_builtins(prediction["result"], enc_hook=lambda value: value.tolist())
+        _check_names(form, msgspec.convert(plain, list[dict[str, Any]]), label_config)
         result = form.checked(read_result(msgspec.convert(plain, list[Item])), texts)
     except TypeError, KeyError, AttributeError, msgspec.ValidationError, Invalid:
         raise NoAnswer("invalid_answer", paid=True) from None
@@ -48,3 +54,27 @@ def read_prediction(form: Form, task: TaskPayload, prediction: dict[str, Any]) -
         prompt.probability(float(score)) if score is not None and hasattr(score, "__float__") else None
     )
     return Answer(result, prompt.short(prediction.get("rationale")), confidence)
+
+
+def _check_names(form: Form, items: list[dict[str, Any]], label_config: str | None) -> None:
+    """An item that was dropped unread would pass for an answer of "nothing applies"."""
+    asked = {control.name for control in form.controls}
+    for item in items:
+        if item.get("type") == "relation":
+            continue
+        if (name := item["from_name"]) in asked:
+            require(isinstance(item["value"], dict))
+        elif label_config is not None:
+            require(_control_names(label_config).fullmatch(name))
+
+
+@lru_cache(maxsize=256)
+def _control_names(label_config: str) -> re.Pattern[str]:
+    """A Repeater numbers the names of its controls."""
+    elements = fromstring(label_config.strip(), forbid_dtd=True).iter()
+    tags = [{key.lower(): value for key, value in element.attrib.items()} for element in elements]
+    flags = {"{{idx}}", *(tag["indexflag"] for tag in tags if tag.get("indexflag"))}
+    names = "|".join(re.escape(tag["name"]) for tag in tags if tag.get("name") and tag.get("toname"))
+    for flag in flags:
+        names = names.replace(re.escape(flag), r"\d+")
+    return re.compile(names)

@@ -4,6 +4,7 @@ A large export repeats a few patterns of answer, label and order. So each task o
 counts, and one task per pattern goes through the ledger and the classification that a live study uses.
 """
 
+from collections import defaultdict
 from datetime import timedelta
 from functools import lru_cache
 from typing import IO
@@ -14,6 +15,7 @@ from backend.datasets.outside import outside_study
 from backend.datasets.plain_controls import Controls, form_of
 from backend.datasets.plain_counts import Pattern, count_pattern
 from backend.datasets.plain_tasks import PlainItem, PlainTask
+from backend.datasets.spelling import near_miss
 from backend.json_array import read_array
 from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS
 from blind_policy.content import NOTE_KEY
@@ -116,7 +118,13 @@ def report_plain_export(file: IO[bytes]) -> Report:
         raise UserError("The export has no tasks.")
     warnings = counting.controls.warnings()
     report = build_report(study, Cells(counting.tally.items()), counting.names)
-    report.warnings += warnings
+    # Label Studio stores whatever it is given, also a name that the config spells otherwise.
+    choices: defaultdict[str, set[str]] = defaultdict(set)
+    for share in (share for version in report.versions for share in version.shares):
+        choices[share.control].add(share.label)
+    controls = counting.controls.labelled.union(*counting.controls.named.values())
+    report.warnings += warnings + near_miss("controls", controls)
+    report.warnings += (warning for names in choices.values() for warning in near_miss("choices", names))
     return report
 
 

@@ -2,6 +2,7 @@
 
 import gc
 import gzip
+import re
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -18,6 +19,7 @@ from blind_policy.errors import UserError
 from blind_policy.report import Report
 
 _EXPORT_JSON = "export the project as JSON instead"
+_COMMENTED_JSON = re.compile(rb"(?:(?://|#)[^\n]*+\s*+|(?>/\*.*?\*/)\s*+)++(?:\[\s*)?\{", re.DOTALL)
 
 
 @contextmanager
@@ -29,7 +31,10 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
         with path.open("rb") as file:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except msgspec.ValidationError as error:
-        field = str(error).partition(" - at ")[0]
+        # A position counts from the start of a block, so only the field's name is of use.
+        fault, _, place = str(error).partition(" - at ")
+        name = re.findall(r"\.(\w+)", place)[-1:]
+        field = f"{fault} for `{name[0]}`" if name else fault
         raise UserError(f"{path} is not a Label Studio JSON export ({field}); {_EXPORT_JSON}.") from None
     except (msgspec.DecodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         cut_off = isinstance(error, EOFError) or "truncated" in str(error)
@@ -56,6 +61,12 @@ def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) 
             raise UserError(f"{path} is empty.")
         if start.startswith(b"PK\x03\x04"):
             raise UserError(f"{path} is a workbook or a zip archive; save it as CSV, or unpack it.")
+        if start.startswith((b"```", b"~~~")):
+            raise UserError(
+                f"{path} starts with a Markdown code fence; remove that line and the closing one."
+            )
+        if _COMMENTED_JSON.match(start):
+            raise UserError(f"{path} starts with a comment, which JSON does not allow; remove it.")
         if start.startswith(b"{"):
             raise UserError(f"{path} is not a list of tasks; {_EXPORT_JSON}.")
         if start[:1] != b"[" or start[1:].lstrip()[:1].isalpha():

@@ -5,12 +5,12 @@ import io
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from functools import lru_cache
 from itertools import islice
 from typing import IO, NamedTuple, cast
 from unicodedata import normalize
 
 from backend.datasets.outside import outside_study
+from backend.datasets.spelling import loosely, plainly
 from blind_policy.classification import Kind, Outcome
 from blind_policy.controls.choices import Choices
 from blind_policy.errors import UserError
@@ -36,21 +36,29 @@ class Row(NamedTuple):
 
 def report_table(file: IO[bytes]) -> Report:
     items: defaultdict[str, dict[tuple[str, str, str, int], Row]] = defaultdict(dict)
-    spellings: dict[str, tuple[str, int]] = {}
+    spellings: dict[tuple[str, str], tuple[str, int]] = {}
     for line, (item, annotator, condition, human, model, version) in _rows(file):
         condition = condition.lower()
         if condition not in _CONDITIONS:
             raise UserError(f"Line {line}: the condition must be blind or shown, not {condition[:40]!r}.")
         if not item:
             raise UserError(f"Line {line}: the item is empty; fill it in on every row.")
-        for label in (human, model):
-            first, at = spellings.setdefault(_loosely(label), (label, line))
-            if first != label:
+        annotator, version = normalize("NFC", annotator), normalize("NFC", version)
+        for what, name in (
+            ("label", human),
+            ("label", model),
+            ("annotator", annotator),
+            ("version", version),
+        ):
+            first, at = spellings.setdefault((what, loosely(name)), (name, line))
+            if first != name:
                 raise UserError(
-                    f"Line {line} has the label {label[:40]!r} and line {at} has {first[:40]!r}, which "
-                    "differ only in letter case or form; spell them alike if they are one label, or "
+                    f"Line {line} has the {what} {name[:40]!r} and line {at} has {first[:40]!r}, which "
+                    f"differ only in letter case or form; spell them alike if they are one {what}, or "
                     "rename one."
                 )
+        # Letter case can be all that tells two generated ids apart.
+        item = plainly(item)
         version = version or "model"
         repeat = bool(annotator) and (annotator, condition, version, 0) in items[item]
         place = line if repeat or not annotator or not (human and model) else 0
@@ -75,12 +83,6 @@ def report_table(file: IO[bytes]) -> Report:
         for index, annotator, count in ((*place, count) for place, count in people.items() if place):
             count_person(tally, study, outcomes, index, annotator or "(unnamed)", 0, count)
     return build_report(study, Cells(tally.items()))
-
-
-@lru_cache(maxsize=4096)
-def _loosely(label: str) -> str:
-    """A data frame writes 1 as 1.0 in any column that has a gap."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", normalize("NFKC", label).casefold())
 
 
 def _outcome(row: Row) -> Outcome:

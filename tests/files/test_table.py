@@ -49,9 +49,10 @@ def test_labels_stay_as_typed(report):
             [" Item", "ANNOTATOR", "Condition ", "Human Label", "model-label"],
         ),
         "Study of May,,,,\n,,,,\n" + text([[], *ROWS[:3], [""] * 5, *ROWS[3:], []]),
+        "# Study of May\n" + text(ROWS),
         text([["x", *row[::-1], ""] for row in ROWS], ["note", *HEADER[::-1], ""]),
     ],
-    ids=["bom", "semicolons", "quoted", "tabs", "case", "title", "order"],
+    ids=["bom", "semicolons", "quoted", "tabs", "case", "title", "comment", "order"],
 )
 def test_table_saved_by_a_spreadsheet_gives_the_same_report(report, saved):
     assert report(saved) == report(text(ROWS))
@@ -67,6 +68,11 @@ def test_gaps_and_repeats_are_excluded_by_name(report):
     [
         (text([["1", "p", "control", "a", "a"]]), "Line 2: the condition must be blind or shown"),
         (text([["1", "p", "blind", "Yes", "yes"]]), "differ only in letter case"),
+        (text([["1", "p", "blind", "yes", "yes."]]), "the label 'yes.' and line 2 has 'yes'"),
+        (text([["1", "p", "blind", "a b", "a\tb"]]), "spell them alike"),
+        (text([[1, name, "blind", "a", "a"] for name in ("Ann", "ann")]), "Line 3 has the annotator 'ann'"),
+        (text([[*ROWS[0], name] for name in "mM"], [*HEADER, "Model version"]), "Line 3 has the version 'M'"),
+        ("```csv\n" + text(ROWS) + "```", "Markdown code fence"),
         (text([["", "p", "blind", "a", "a"]]), "Line 2: the item is empty"),
         (text(ROWS) + "9,p,bli", "Line 14 has 3 cells.*truncated"),
         (text(ROWS) + '9,p,blind,a,"b', "not valid CSV"),
@@ -116,3 +122,13 @@ def test_one_label_scores_each_model_version(report):
             version.model_version: (version.blind.n, version.blind.agree) for version in found.versions
         }
         assert (figures, found.excluded, found.tasks) == ({"small": (1, 0), "large": (1, 1)}, excluded, 1)
+
+
+def test_item_is_one_however_its_number_is_written(report):
+    found = report(text([[item, "p", "blind", "a", "a"] for item in ("1", "1.0", "\uff11", "aB", "Ab")]))
+    assert (found.tasks, found.excluded) == (3, {"repeat_label": 2})
+
+
+def test_annotator_is_one_however_an_accent_is_encoded(report):
+    rows = [[1, name, "blind", "a", "a"] for name in ("Zo\u00e9", "Zoe\u0301")]
+    assert report(text(rows)).excluded == {"repeat_label": 1}

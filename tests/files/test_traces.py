@@ -113,3 +113,16 @@ def test_label_edited_before_any_answer_existed_is_blind(report):
 )
 def test_label_edited_when_an_answer_may_have_existed_is_not_blind(report, made):
     assert report([made]).blind.n == 0
+
+
+@pytest.mark.parametrize("spelled", ["glad", "Glad ", "Glad."])
+def test_choice_spelled_two_ways_disagrees_and_is_named(report, spelled):
+    found = report([task([label("Glad", 1)], [prediction(spelled, 2)])])
+    assert found.blind.agree == 0 and f"'Glad' and {spelled!r} differ only" in found.warnings[-1]
+
+
+def test_control_spelled_two_ways_is_named(report):
+    tasks = [
+        task([label(choices("a", control=name), 1)], [prediction("a", 2)]) for name in ("label", "Label")
+    ]
+    assert "The controls 'Label' and 'label' differ only" in report(tasks).warnings[-1]

@@ -13,6 +13,7 @@ lazy from backend.label_studio.client import LabelStudio
 lazy from backend.label_studio.files import Files
 lazy from backend.study.answers import Answers
 lazy from backend.study.changes import change_study
+lazy from backend.study.traces import Traces
 lazy from backend.suggesters import Suggester
 lazy from backend.suggesters.language_model import LanguageModel
 lazy from backend.suggesters.remote import Remote
@@ -62,6 +63,10 @@ class Services:
         return Files(lambda: self.label_studio)
 
     @cached_property
+    def traces(self) -> Traces:
+        return Traces(self.store, lambda: self.label_studio)
+
+    @cached_property
     def suggester(self) -> Suggester:
         """For every study without a `source_url`."""
         if self._suggester:
@@ -83,7 +88,7 @@ class Services:
 
     def warm_up(self) -> Services:
         """Builds every part now, so that no request waits for an import and no two threads race to build."""
-        _ = self._answers, self.knows_label_studio and self.label_studio
+        _ = self._answers, self.traces, self.knows_label_studio and self.label_studio
         # Otherwise each full collection walks all that was imported, and holds every request up.
         gc.freeze()
         return self

@@ -29,10 +29,15 @@ def large_study(stack, size, labelled=False, **settings):
     def create(state, key):
         number = task_id(key)
         record = Task(number, _CREATED, 1, None if number % 5 else 0, 0.2)
-        digest, record.length = state.versions[state.version].form.fingerprint({"text": f"text {number}"})
+        text = f"text {number}"
+        record.content, record.length, record.stated_at = (
+            state.views[0].key({"text": text}),
+            len(text),
+            started,
+        )
         answer = rng.choice(LABELS)
         record.answers[state.version] = Answer(
-            (Region("label", {"choices": [answer]}),), RATIONALE, rng.random(), digest
+            (Region("label", {"choices": [answer]}),), RATIONALE, rng.random()
         )
         if labelled:
             at, shown = started + rng.randrange(60 * 86_400) * SECOND, expose_suggestion(state, record)

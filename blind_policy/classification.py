@@ -24,6 +24,7 @@ REASONS = frozendict(
     twin_exposed="an answer had been shown on a task with the same content",
     earlier_study="an earlier study of the project may have shown the answer",
     preselected="the task opened with a choice already made",
+    text_edited="the task's text was edited after its first label, so the answer is for another text",
     foreign_prediction="the task carried a prediction from another source",
     suggestion_late="meant to be shown, but no suggestion arrived in time",
     no_model_answer="the model has given no valid answer to compare with",
@@ -161,6 +162,9 @@ def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
     if exposures and all(exposure.presumed for exposure in earlier or exposures):
         # Before a study's first period, only an earlier study can have shown anything.
         return Outcome("excluded", "earlier_study" if exposures[0].period < 0 else "uncertain_after_rollback")
+
+    if label.after_edit:
+        return Outcome("excluded", "text_edited")
 
     period, answer = study.periods[index], None
     by_draw = period.display == "blind_sample" and 0 < task.blind_chance < 1

@@ -20,7 +20,7 @@ def shows_nothing(study: Study) -> bool:
 
 
 def is_withheld(study: Study, task: Task) -> bool:
-    if task.drawn or not study.periods or not study.knows_twins:
+    if task.drawn or task.outdated or not study.periods or not study.knows_twins:
         return True
     # Twins can have been pinned apart, by format 1 or before an edit made them twins.
     if task.twins and task.twins.blind and study.periods[-1].display == "blind_sample":
@@ -56,6 +56,11 @@ def _record(study: Study, task: Task, way: Way, version: str) -> None:
 def presume_exposed(study: Study, task: Task) -> None:
     if not task.exposures:
         _record(study, task, "preview", "")
+
+
+def may_have_leaked(task: Task) -> bool:
+    """Whether an export or the dashboard could have shown its answer, at any overlap, and left no trace."""
+    return any(label.given or not label.last.skipped for label in task.labels)
 
 
 def expose_suggestion(study: Study, task: Task) -> Answer | None:
@@ -123,16 +128,16 @@ def reveal_due(study: Study, task: Task) -> str | None:
     for label in studied_labels(study, task):
         period = study.periods[label.period]
         answer = task.answers.get(period.version)
-        if period.display != "after_label" or answer is None or label.drawn:
+        if period.display != "after_label" or answer is None or label.drawn or label.after_edit:
             continue
         if not study.agree(period.version, label.last.result, answer.result):
             return period.version
     return None
 
 
-def withdrawal_due(study: Study, task: Task) -> bool:
+def withdrawal_due(task: Task) -> bool:
     """Whether the task shows a note although it, or a twin, needs a label again."""
-    return study.connected and task.shows_note and not may_disclose(task)
+    return task.shows_note and not may_disclose(task)
 
 
 def expose_note(study: Study, task: Task) -> str | None:
@@ -155,7 +160,7 @@ def studied_labels(study: Study, task: Task) -> list[Label]:
 
 def answers_owed(study: Study, task: Task) -> set[str]:
     """The versions whose answer a label is waiting to be compared with."""
-    if not study.periods:
+    if not study.periods or task.outdated:
         return set()
     versions = {study.periods[label.period].version for label in studied_labels(study, task)}
     return versions - task.answers.keys() - {""}

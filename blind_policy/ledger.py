@@ -40,8 +40,8 @@ Maker = Literal["person", "import", "prediction", "label"]
 class Label(Record):
     """One annotation. `first` is None when it had been overwritten before we saw it.
 
-    `period`, `drawn`, `preselected` and `reveals` (how many the person had had) are fixed when we first see
-    it. It is `confirmed` once Label Studio has listed it, which a forged webhook cannot bring about.
+    `period`, `drawn`, `preselected`, `after_edit` and `reveals` (how many the person had had) are fixed when
+    we first see it. It is `confirmed` once Label Studio has listed it, which no forged webhook brings about.
     `resumed` is the label that replaced a skip. A label `moved_from` a twin is a copy of the one given there.
     """
 
@@ -62,6 +62,7 @@ class Label(Record):
     preselected: bool = False
     resumed: Revision | None = None
     moved_from: str = ""
+    after_edit: bool = False
 
     @property
     def key(self) -> str:
@@ -201,6 +202,11 @@ class Task(Record):
         return self.twins.lot if self.twins else self.key
 
     @property
+    def question(self) -> str:
+        """The same for all the tasks that one answer serves."""
+        return f"{self.content}/{self.spelling}" if self.content else self.key
+
+    @property
     def drawn(self) -> bool:
         """Whether a round or an audit needs a blind label on it, or on a twin."""
         return self.reserved or bool(self.twins and self.twins.drawn)
@@ -281,7 +287,11 @@ def merge(study: Study, task: Task, seen: Sighting) -> None:
     labels = {label.key: label for label in task.labels}
     for label in seen.labels:
         known = labels.get(label.key) or replace(
-            label, period=study.period_at(label.created_at), drawn=task.drawn, preselected=preselected
+            label,
+            period=study.period_at(label.created_at),
+            drawn=task.drawn,
+            preselected=preselected,
+            after_edit=task.outdated,
         )
         merged = labels[label.key] = _merge_label(known, label)
         merged.confirmed |= seen.complete

@@ -148,6 +148,11 @@ class Study(Struct, frozen=True):
         view = view_of(self.label_config)
         return self if self.views[0] == view else replace(self, views=(view, *self.views), matched=False)
 
+    def with_earlier_views(self, views: tuple[View, ...]) -> Study:
+        """So that its tasks are recognised among those that another study of the project has named."""
+        unknown = tuple(view for view in dict.fromkeys(views) if view not in self.views)
+        return replace(self, views=(*self.views, *unknown))
+
     @property
     def project(self) -> int:
         return int(self.uid.partition(".")[0])

@@ -12,7 +12,7 @@ from blind_policy.classification import answering_version
 from blind_policy.exposure import is_labelled, lacks_labels, was_handed
 from blind_policy.ledger import Exposure, Label, Task, Twins, Way
 from blind_policy.study import Study
-from blind_policy.views import View
+from blind_policy.views import View, read_by
 
 __all__ = ["View", "adopt_arm", "link", "share"]
 
@@ -54,7 +54,7 @@ def share(study: Study, tasks: Sequence[Task]) -> None:
     _trace_moved_labels(tasks)
     _inherit(study, tasks, tasks, by_time=False)
     if study.knows_twins:
-        _share_answers(tasks)
+        _share_answers(study, tasks)
     _summarise(tasks)
 
 
@@ -108,20 +108,24 @@ def _trace_moved_labels(tasks: Sequence[Task]) -> None:
                 original.update = label.update
 
 
-def _share_answers(tasks: Sequence[Task]) -> None:
+def _share_answers(study: Study, tasks: Sequence[Task]) -> None:
     alike: defaultdict[str, list[Task]] = defaultdict(list)
     for task in tasks:
         if not task.outdated:
             alike[task.spelling].append(task)
-    for group in alike.values():
-        answers = {version: answer for task in group for version, answer in task.answers.items()}
-        tried = sorted(
-            (pair for task in group for pair in task.failures.items()), key=lambda pair: pair[1].at
-        )
-        failures = {version: failure for version, failure in tried if version not in answers}
-        for task in group:
-            task.answers = task.answers | {v: a for v, a in answers.items() if v not in task.answers}
-            task.failures = dict(failures)
+    # A version that read a field which is no longer shown may have been given different texts.
+    shown = set(study.views[0].variables)
+    versions = {version for task in tasks for version in (*task.answers, *task.failures)}
+    for version in sorted(v for v in versions if read_by(study.versions[v].form) <= shown):
+        for group in alike.values():
+            answer = next((task.answers[version] for task in group if version in task.answers), None)
+            failures = [task.failures[version] for task in group if version in task.failures]
+            for task in group:
+                if answer:
+                    task.answers.setdefault(version, answer)
+                    task.failures.pop(version, None)
+                elif failures:
+                    task.failures[version] = max(failures, key=lambda failure: failure.at)
 
 
 def _summarise(tasks: Sequence[Task]) -> None:

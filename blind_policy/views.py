@@ -48,6 +48,12 @@ def view_of(label_config: str) -> View:
     return View(tuple(sorted(found - {f"${NOTE_KEY}"})))
 
 
+def read_by(form: Form) -> set[str]:
+    """The variables that a model is given."""
+    templates = [item.template for item in form.inputs] + [getattr(c, "from_data", "") for c in form.controls]
+    return {name.rstrip(".") for template in templates for name in VARIABLE.findall(template)}
+
+
 def _as_seen(text: str) -> str:
     return " ".join(normalize("NFC", text).split())
 

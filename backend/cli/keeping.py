@@ -57,6 +57,7 @@ def delete(arguments: Namespace) -> None:
                 f"This would destroy the blind set, answers and first labels of project {arguments.project}; "
                 "take a backup, then add --yes."
             )
+        services.store.remains.keep(uid)
         services.store.studies.discard(uid)
     print(
         f"Deleted the study of project {arguments.project}. `blind-policy disconnect "

@@ -6,6 +6,7 @@ from backend.store.credentials import Credentials
 from backend.store.events import Events
 from backend.store.jobs import Jobs
 from backend.store.records import Records
+from backend.store.remains import Remains
 from backend.store.studies import Studies
 from backend.store.tasks import Tasks
 
@@ -18,6 +19,7 @@ class Store:
         self.studies = Studies(self.redis)
         self.records = Records(self.redis)
         self.tasks = Tasks(self.redis, self.studies)
+        self.remains = Remains(self.redis, self.tasks)
         self.events = Events(self.redis)
         self.jobs = Jobs(self.redis)
         self.claims = Claims(self.redis)

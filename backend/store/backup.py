@@ -17,6 +17,7 @@ from backend.clock import now
 from backend.store import Store
 from backend.store.migrations import FORMAT, check_format
 from backend.store.records import Progress
+from backend.store.remains import Left
 from backend.store.studies import decode_study, key
 from backend.store.tasks import Totals
 from blind_policy.errors import UserError
@@ -72,11 +73,13 @@ def restore_backup(store: Store, path: Path) -> Study:
     staging = f"{study.uid}/restoring"
     store.studies.discard(staging)
     # Whatever happened after the backup began is lost, as in any rollback.
-    study = study.rolled_back(header.started_at)
+    left = store.remains.find(study.uid) or Left(FORMAT)
+    study = study.rolled_back(header.started_at).with_earlier_views(left.views)
     store.studies.create(study, staging)
     records = (msgspec.json.decode(line, type=Task) for line in islice(_lines(path), 1, footer.tasks + 1))
     while batch := {task.key: task for task in islice(records, 1000)}:
         store.tasks.update(staging, batch, lambda *_: None, lambda _, name: batch[name])
+    store.remains.bequeath(left, staging)
     if others := {name: value for name, value in footer.fields.items() if name != "state"}:
         store.redis.hset(key(staging, "study"), mapping=others)
     store.records.save(staging, msgspec.structs.replace(store.records.get(staging, Progress), mark=now()))

@@ -8,13 +8,12 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
-from blind_policy.content import VARIABLE
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 from blind_policy.ledger import Task
 from blind_policy.study import Study
 from blind_policy.twins import link
-from blind_policy.views import View
+from blind_policy.views import View, read_by
 
 FORMAT = 2
 
@@ -43,11 +42,7 @@ def look_for_twins(study: Study) -> Study:
 
     def tells_tasks_apart(form: Form) -> bool:
         # A digest leaves out what no model is given, such as audio.
-        templates = [item.template for item in form.inputs] + [
-            getattr(c, "from_data", "") for c in form.controls
-        ]
-        read = {name.rstrip(".") for template in templates for name in VARIABLE.findall(template)}
-        return {name for name in shown if not name[1].isdigit()} <= read
+        return {name for name in shown if not name[1].isdigit()} <= read_by(form)
 
     forms = dict.fromkeys(version.form for version in reversed(study.versions.values()))
     earlier = (View((), form) for form in forms if tells_tasks_apart(form))

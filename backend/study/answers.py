@@ -1,21 +1,20 @@
-"""Gets each answer from the model once, whichever process asks, and keeps it in our store."""
+"""Gets each answer from the model once, whichever process or twin asks, and keeps it in our store."""
 
 import logging
 import time
-from collections.abc import Hashable
 from concurrent.futures import Future
 from functools import partial
 
 from backend.clock import now
-from backend.label_studio.payloads import TaskPayload
+from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store import UNAVAILABLE, Store
 from backend.store.records import ModelHealth
-from backend.study.intake import queue_follow_ups
+from backend.study.intake import revise
 from backend.study.pool import Pool, Urgency
 from backend.study.spending import meter
 from backend.suggesters import HALTING, NoAnswer, Suggester
 from blind_policy.errors import UserError
-from blind_policy.ledger import Answer, Failure, Task
+from blind_policy.ledger import Answer, Failure, Task, shows_the_same
 from blind_policy.study import SECOND, Study
 
 log = logging.getLogger(__name__)
@@ -27,7 +26,7 @@ _KEEP_TRYING = 60
 def retry_in(task: Task, version: str) -> float | None:
     """Seconds until the model should be asked, unprompted, for this answer. None means never."""
     failure = task.failures.get(version)
-    if version in task.answers or (failure and failure.paid >= _PAID_ATTEMPTS):
+    if version in task.answers or task.outdated or (failure and failure.paid >= _PAID_ATTEMPTS):
         return None
     if failure is None:
         return 0
@@ -47,15 +46,18 @@ class Answers:
         wait = retry_in(task, version)
         if wait is None or (wait > 0 and urgency in (Urgency.LABELLED, Urgency.AHEAD)):
             return None
-        work = partial(self._guarded, uid, version, payload, task.failures.get(version))
-        return self._pool.submit(_name(uid, version, task.key), work, urgency)
+        name = _name(uid, version, task)
+        work = partial(self._guarded, name, uid, version, payload, task.failures.get(version))
+        return self._pool.submit(name, work, urgency)
 
-    def is_under_way(self, uid: str, version: str, key: str) -> bool:
-        return _name(uid, version, key) in self._pool
+    def is_under_way(self, uid: str, version: str, task: Task) -> bool:
+        return _name(uid, version, task) in self._pool
 
-    def _guarded(self, uid: str, version: str, payload: TaskPayload, failure: Failure | None) -> None:
+    def _guarded(
+        self, name: str, uid: str, version: str, payload: TaskPayload, failure: Failure | None
+    ) -> None:
         try:
-            with self._store.claims.hold(f"answer:{uid}:{version}:{payload.key}"):
+            with self._store.claims.hold(name):
                 self._compute(uid, version, payload, failure)
         except (*UNAVAILABLE, UserError) as error:
             log.warning("No answer was stored for task %s: %s", payload.id, error)
@@ -74,17 +76,18 @@ class Answers:
         try:
             asked = study.versions[version]
             outcome = self.suggester.answer(study, asked, payload, partial(meter, self._store, study))
-            outcome.digest = asked.form.fingerprint(payload.data)[0]
         except NoAnswer as error:
             log.warning("The model gave no answer for task %s: %s", payload.id, error.reason)
             outcome = error
-        self._keep(uid, version, payload.key, outcome)
+        self._keep(uid, version, payload, outcome)
         problem = outcome.reason if isinstance(outcome, NoAnswer) and outcome.reason in HALTING else ""
         if self._store.records.get(uid, ModelHealth).problem != problem:
             self._store.records.save(uid, ModelHealth(problem))
 
-    def _keep(self, uid: str, version: str, key: str, outcome: Answer | NoAnswer) -> None:
-        def keep(study: Study, task: Task) -> tuple[Study, Task]:
+    def _keep(self, uid: str, version: str, payload: TaskPayload, outcome: Answer | NoAnswer) -> None:
+        def keep(study: Study, task: Task) -> None:
+            if not shows_the_same(task, read_task(payload, study, now())):
+                return
             last = task.failures.pop(version, None) or Failure("", 0, 0, 0)
             if isinstance(outcome, NoAnswer):
                 task.failures[version] = Failure(
@@ -92,18 +95,18 @@ class Answers:
                 )
             else:
                 task.answers.setdefault(version, outcome)
-            return study, task
 
         # The answer has been paid for, so it is worth sitting out a restart of Redis.
         deadline = time.monotonic() + _KEEP_TRYING
         while True:
             try:
-                return queue_follow_ups(self._store, uid, self._store.tasks.update(uid, [key], keep).values())
+                revise(self._store, uid, [payload.key], keep)
+                return
             except UNAVAILABLE:
                 if isinstance(outcome, NoAnswer) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
 
 
-def _name(uid: str, version: str, key: str) -> Hashable:
-    return uid, version, key
+def _name(uid: str, version: str, task: Task) -> str:
+    return f"answer:{uid}:{version}:{task.question}"

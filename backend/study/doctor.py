@@ -130,7 +130,11 @@ def _in_label_studio(services: Services, study: Study, link: Link) -> Iterator[F
         )
         yield Finding("webhook", problem, safe=True)
     yield from _of_project(project, link, installation)
-    yield from _of_config(replace(study, label_config=project.label_config))
+    yield from (in_config := list(_of_config(replace(study, label_config=project.label_config))))
+    count = services.store.tasks.count(study.uid, ("", "preselected"))
+    if count and not in_config:
+        problem = f"{count:,} unlabelled tasks open with a choice already made, so none of them can be blind."
+        yield Finding("label_config", problem, 'Take "selected" out of the choices in their data.')
     if count := services.store.tasks.count(study.uid, ("", "foreign")):
         problem = (
             f"{count:,} unlabelled blind tasks carry a prediction from another source, so their labels will "

@@ -6,7 +6,7 @@ from functools import cache
 
 from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store import Store
-from backend.store.tasks import Reading
+from backend.store.tasks import Reading, Updated
 from blind_policy.assignment import Cut, draw, drawing, later_cut, pin
 from blind_policy.classification import classify
 from blind_policy.exposure import answers_owed, may_disclose, reveal_due, withdrawal_due
@@ -71,6 +71,13 @@ def observe_listing(
     )
 
 
+def revise[T](store: Store, uid: str, keys: Iterable[str], change: Callable[[Study, Task], T]) -> Updated[T]:
+    """Changes known tasks, and queues the work that follows for them and their twins."""
+    updated = store.tasks.update(uid, keys, change)
+    queue_follow_ups(store, uid, updated.changed.values())
+    return updated
+
+
 def queue_follow_ups(store: Store, uid: str, tasks: Iterable[tuple[Study, Task]]) -> None:
     labelled = [(study, task) for study, task in tasks if (task.labels or task.has_note) and study.periods]
     if not labelled:
@@ -87,11 +94,11 @@ def queue_follow_ups(store: Store, uid: str, tasks: Iterable[tuple[Study, Task]]
 
 
 def note_changes(study: Study, task: Task) -> bool:
-    return bool(reveal_due(study, task)) or withdrawal_due(study, task)
+    return bool(reveal_due(study, task)) or (study.connected and withdrawal_due(task))
 
 
 def _disputed(study: Study, task: Task) -> bool:
-    if task.reserved or task.deleted or not may_disclose(task):
+    if task.drawn or task.deleted or not may_disclose(task):
         return False
     return any(o.answer and not o.agrees and o.kind != "excluded" for o in classify(study, task))
 

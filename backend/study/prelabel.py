@@ -46,10 +46,11 @@ def require_model(study: Study) -> None:
 
 def unanswered(services: Services, study: Study, tasks: Iterable[Task]) -> Wanted:
     require_model(study)
-    found = sorted((t.id, t.key, t.length) for t in tasks if retry_in(t, study.version) is not None)
-    return Wanted(
-        [key for _, key, _ in found], estimate(services.store, study, [length for *_, length in found])
+    found = sorted(
+        (t.id, t.key, t.question, t.length) for t in tasks if retry_in(t, study.version) is not None
     )
+    lengths = {question: length for *_, question, length in found}
+    return Wanted([key for _, key, *_ in found], estimate(services.store, study, [*lengths.values()]))
 
 
 def unlabelled(services: Services, study: Study) -> Wanted:

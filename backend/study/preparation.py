@@ -9,7 +9,7 @@ from backend.label_studio.payloads import TaskPayload, read_task
 from backend.services import Services
 from backend.store.jobs import Job
 from backend.study.answers import retry_in
-from backend.study.intake import observe
+from backend.study.intake import observe, observe_listing
 from backend.study.pool import Urgency
 from blind_policy.exposure import answers_owed
 from blind_policy.ledger import Task, task_id
@@ -21,7 +21,7 @@ _CHECK_AGAIN = 5.0
 def prepare_window(services: Services, uid: str) -> None:
     """The window moves only as people label, so spending is bounded by their work, not by the corpus."""
     study = services.store.studies.get(uid)
-    if not (study.connected and study.version and study.settings.prepare_ahead):
+    if not (study.connected and study.version and study.knows_twins and study.settings.prepare_ahead):
         return
     asked_at = now()
     payloads = services.label_studio.next_tasks(study.project, study.settings.prepare_ahead)
@@ -36,11 +36,12 @@ def answer_labelled(services: Services, uid: str, jobs: Sequence[Job]) -> None:
     study, _, tasks = services.store.tasks.read(uid, [job.task for job in jobs])
     waits = {key: _wait(study, task) for key, task in tasks.items()}
     due = [key for key, wait in waits.items() if wait == 0]
-    found = fetch(services, study, due)
+    found = _as_they_are_now(services, study, due)
     for key in due:
         waits[key] = _CHECK_AGAIN if key in found else None
-        for version in answers_owed(study, tasks[key]) if key in found else ():
-            services.answers(study, version).request(uid, version, tasks[key], found[key], Urgency.LABELLED)
+    for task, payload in found.values():
+        for version in answers_owed(study, task):
+            services.answers(study, version).request(uid, version, task, payload, Urgency.LABELLED)
     for job in jobs:
         services.store.jobs.finish(job, waits.get(job.task))
 
@@ -52,25 +53,37 @@ def answer_queued(services: Services, uid: str, jobs: Sequence[Job]) -> None:
         key for key, task in tasks.items() if study.version and retry_in(task, study.version) is not None
     ]
     answers = services.answers(study, study.version)
-    under_way = {key for key in wanted if answers.is_under_way(uid, study.version, key)}
-    found = fetch(services, study, [key for key in wanted if key not in under_way])
+    # Until twins are known, one text could be paid for twice.
+    later = {
+        key for key in wanted if not study.knows_twins or answers.is_under_way(uid, study.version, tasks[key])
+    }
+    found = _as_they_are_now(services, study, [key for key in wanted if key not in later])
 
     def finish(job: Job, _: Future[None]) -> None:
         services.store.jobs.cancel(job.kind, uid, [job.task])
 
     for job in jobs:
-        payload = found.get(job.task)
-        future = payload and answers.request(uid, study.version, tasks[job.task], payload, Urgency.BATCH)
-        if future:
+        if job.task in found and (
+            future := answers.request(uid, study.version, *found[job.task], Urgency.BATCH)
+        ):
             future.add_done_callback(partial(finish, job))
         else:
-            services.store.jobs.finish(job, _CHECK_AGAIN if job.task in under_way else None)
+            services.store.jobs.finish(job, _CHECK_AGAIN if job.task in later else None)
 
 
 def fetch(services: Services, study: Study, keys: Sequence[str]) -> dict[str, TaskPayload]:
     return {
         task.key: task for task in services.label_studio.tasks_by_id(study.project, [*map(task_id, keys)])
     }
+
+
+def _as_they_are_now(
+    services: Services, study: Study, keys: Sequence[str]
+) -> dict[str, tuple[Task, TaskPayload]]:
+    """No webhook tells of an edited text, and an answer is kept only for the text that the record knows."""
+    asked_at, payloads = now(), fetch(services, study, keys)
+    tasks = observe_listing(services.store, study, payloads.values(), asked_at)
+    return {key: (tasks[key], payloads[key]) for key in keys if key in payloads}
 
 
 def _wait(study: Study, task: Task) -> float | None:

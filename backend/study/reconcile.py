@@ -1,15 +1,19 @@
 """Checks the ledger against Label Studio, which sends each webhook once and for some things none."""
 
+from msgspec.structs import replace
+
 from backend.clock import now
 from backend.label_studio.client import LabelStudioError
 from backend.label_studio.installation import Installation
 from backend.label_studio.payloads import Project, TaskPayload, User, decode
 from backend.services import Services
+from backend.store import Store
 from backend.store.records import Names, Progress
 from backend.study.changes import change_study, project_facts
+from backend.study.intake import queue_follow_ups
 from backend.study.recovery import Recovery
 from backend.study.settle import settle
-from blind_policy.ledger import Task, mark_gone
+from blind_policy.ledger import Task
 from blind_policy.study import SECOND, Study
 
 # The Date header is whole seconds, and a row is stamped a little before it is committed.
@@ -34,17 +38,22 @@ def reconcile(services: Services, uid: str) -> None:
         if progress.mark and left_mark > progress.mark:
             store.studies.note_rollback(uid)
         study = change_study(store, uid, **project_facts(project))
+        if not study.knows_twins:
+            study = _begin_matching(store, uid)
         recovery = Recovery(store, uid, their_time - _CLOCK_MARGIN)
 
         asked_at = now()
         since = progress.since if recovery.since is None else min(progress.since, recovery.since)
-        listed = services.label_studio.tasks_changed(study.project, since)
+        listed = services.label_studio.tasks_changed(study.project, since) if study.matched else None
         changed: list[Task] | None = list(recovery.observe(listed or [], asked_at).values())
-        if listed is not None:
+        # Only an export tells which tasks were deleted while Redis was losing writes.
+        if listed is not None and recovery.since is not None and not _drift(services, study, project)[0]:
             recovery.finish()
-        behind = listed is None or _unexplained(services, study, project, progress)
+        behind = (
+            listed is None or recovery.since is not None or _unexplained(services, study, project, progress)
+        )
         # On SQLite, an export makes a handoff's writes fail. The handoff asks for a check when it ends.
-        if behind and not store.claims.is_held(f"handoff:{uid}"):
+        if not study.matched or (behind and not store.claims.is_held(f"handoff:{uid}")):
             _read_everything(services, study, project, recovery)
             behind, changed, progress.drift = False, None, _drift(services, study, project)
             if any(progress.drift):
@@ -103,5 +112,23 @@ def _read_everything(services: Services, study: Study, project: Project, recover
     asked_at = now()
     for block in services.label_studio.export(project.id, TaskPayload, project.task_number):
         missing -= recovery.observe(block, asked_at).keys()
-    store.tasks.update(study.uid, missing, lambda _, task: mark_gone(task, asked_at))
+    recovery.bury(missing, asked_at)
     recovery.finish()
+    if not study.matched:
+        _end_matching(store, study)
+
+
+def _begin_matching(store: Store, uid: str) -> Study:
+    """After a change of the fields that the label config shows, or an upgrade, any tasks may be twins."""
+    study = store.studies.update(uid, Study.rematching)[1]
+    # Counting links the records of format 1, also of tasks that Label Studio no longer has.
+    store.tasks.tally(uid)
+    return study
+
+
+def _end_matching(store: Store, read: Study) -> None:
+    store.studies.update(read.uid, lambda study: replace(study, matched=study.views == read.views))
+    # Notes and answers were held back meanwhile.
+    study = store.studies.get(read.uid)
+    queue_follow_ups(store, study.uid, ((study, task) for task in store.tasks.scan(study.uid)))
+    store.jobs.schedule("prepare", read.uid)

@@ -1,21 +1,18 @@
 """After Redis has lost writes: works out which tasks may have been exposed meanwhile.
 
-Label Studio stamps a task whenever a prediction, label or note comes or goes, and we stamp it for a preview.
-An export or the dashboard leaves no stamp, but shows only tasks that have all their labels.
+Label Studio stamps a task whenever a prediction, label or note comes or goes, and we stamp it for a preview
+or a test request. An export or the dashboard leaves no stamp, but shows only tasks that have a label.
 """
 
 import time
-from collections.abc import Sequence
-
-from msgspec.structs import replace
+from collections.abc import Iterable, Sequence
 
 from backend.clock import micros, now
 from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS, TaskPayload
 from backend.store import Store
-from backend.store.records import Progress
-from backend.study.intake import observe_listing
-from blind_policy.exposure import may_disclose, presume_exposed
-from blind_policy.ledger import Task
+from backend.study.intake import observe_listing, revise
+from blind_policy.exposure import may_have_leaked, presume_exposed
+from blind_policy.ledger import Task, mark_gone
 from blind_policy.study import Study
 
 
@@ -33,19 +30,27 @@ class Recovery:
         start = self._study.uncertain_since
         self.since = None if start is None else start + ahead
         if start is not None:
-            # The overlap may have been raised since a task was complete.
-            then = store.records.get(uid, Progress).overlap or self._study.overlap
-            tasks = (replace(task, overlap=min(task.overlap, then)) for task in store.tasks.scan(uid))
-            store.tasks.update(uid, [task.key for task in tasks if may_disclose(task)], presume_exposed)
+            labelled = [task.key for task in store.tasks.scan(uid) if may_have_leaked(task)]
+            store.tasks.update(uid, labelled, presume_exposed)
 
     def observe(self, tasks: Sequence[TaskPayload], asked_at: int) -> dict[str, Task]:
-        stamped = {task.key for task in tasks if self.since is not None and _changed_after(task, self.since)}
+        stamped = {task.key for task in tasks if self.since is not None and changed_after(task, self.since)}
 
         def doubt(study: Study, task: Task) -> None:
             if task.key in stamped:
                 presume_exposed(study, task)
 
         return observe_listing(self._store, self._study, tasks, asked_at, doubt if stamped else None)
+
+    def bury(self, keys: Iterable[str], asked_at: int) -> None:
+        """For tasks that are gone. One that went in the window took its stamp with it, and may come back."""
+
+        def gone(study: Study, task: Task) -> None:
+            if self.since is not None:
+                presume_exposed(study, task)
+            mark_gone(task, asked_at)
+
+        revise(self._store, self._study.uid, keys, gone)
 
     def finish(self) -> None:
         """Ends the window, unless a second rollback meanwhile may have lost what was written here."""
@@ -56,7 +61,7 @@ class Recovery:
             )
 
 
-def _changed_after(task: TaskPayload, since: int) -> bool:
+def changed_after(task: TaskPayload, since: int) -> bool:
     imported = micros(task.created_at) + UNTOUCHED_MICROSECONDS
     return task.updated_at is None or micros(task.updated_at) > max(since, imported)
 

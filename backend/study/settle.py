@@ -2,11 +2,13 @@
 
 from collections.abc import Callable, Iterable, Sequence
 
+from backend.clock import now
 from backend.services import Services
 from backend.store import Store
 from backend.store.records import Progress
+from backend.study.intake import revise
 from blind_policy.assignment import can_become_blind, draw, later_cut, wants_second_label, widen
-from blind_policy.exposure import may_disclose, shows_nothing
+from blind_policy.exposure import lacks_labels, shows_nothing
 from blind_policy.ledger import Prediction, Task
 from blind_policy.study import Period, Study
 
@@ -23,10 +25,15 @@ def settle(services: Services, uid: str, progress: Progress, changed: Sequence[T
     def tasks(everything: bool) -> Iterable[Task]:
         return store.tasks.scan(uid) if everything or changed is None else changed
 
-    if progress.overlap and study.overlap != progress.overlap:
+    new_overlap = bool(progress.overlap) and study.overlap != progress.overlap
+    if new_overlap:
         # Label Studio changes each task's overlap without a trace, and disclosure depends on it.
-        keys = [task.key for task in tasks(everything=True) if task.overlap != study.overlap]
-        store.tasks.update(uid, keys, lambda study, task: setattr(task, "overlap", study.overlap))
+        keys = [
+            task.key
+            for task in tasks(everything=True)
+            if task.overlap != study.overlap or task.overlap_before
+        ]
+        revise(store, uid, keys, _take_overlap)
     wider = current.blind_rate > then.blind_rate or current.minimum_blind_sample > then.minimum_blind_sample
     if wider:
         _widen_blind_set(store, study)
@@ -37,7 +44,7 @@ def settle(services: Services, uid: str, progress: Progress, changed: Sequence[T
         def ours(task: Task) -> list[Prediction]:
             return [p for p in task.predictions if not p.deleted and p.version in study.versions]
 
-        still_open = (task for task in tasks(progress.settled < len(study.periods)) if not may_disclose(task))
+        still_open = filter(lacks_labels, tasks(new_overlap or progress.settled < len(study.periods)))
         withdraw(services, study, still_open, ours)
     progress.settled, progress.overlap, progress.second_label_rate = len(study.periods), study.overlap, rate
 
@@ -46,14 +53,20 @@ def last_settled(study: Study, progress: Progress) -> Period:
     return study.periods[max(progress.settled, 1) - 1]
 
 
+def _take_overlap(study: Study, task: Task) -> None:
+    task.overlap, task.overlap_before, task.stated_at = study.overlap, 0, max(task.stated_at, now())
+
+
 def _widen_blind_set(store: Store, study: Study) -> None:
-    candidates, blind_elsewhere = [], 0
+    candidates, blind_elsewhere = {}, set()
     for task in store.tasks.scan(study.uid):
         if can_become_blind(task):
-            candidates.append(task.key)
+            candidates[task.key] = task.lot
         elif task.blind_from is not None and not task.deleted:
-            blind_elsewhere += 1
-    cut = later_cut([draw(study, key) for key in candidates], study.settings, blind_elsewhere)
+            blind_elsewhere.add(task.lot)
+    cut = later_cut(
+        [draw(study, lot) for lot in set(candidates.values())], study.settings, len(blind_elsewhere)
+    )
     store.tasks.update(study.uid, candidates, lambda study, task: widen(study, task, cut))
 
 

@@ -51,6 +51,8 @@ def suggest(services: Services, request: PredictRequest) -> list[Any]:
         _wait(awaited, (ONE_TASK_SECONDS if single else BATCH_SECONDS) - (time.monotonic() - started))
         # The mode may have changed during the wait, so the decision is made afresh as it is recorded.
         store.tasks.update(uid, (key for key, task in tasks.items() if not is_withheld(study, task)), expose)
+    if single and predictions.get(sightings[0].key) and not sightings[0].predictions:
+        services.traces.expect(uid, study.project, sightings[0].key)
     return [predictions.get(seen.key) or [] for seen in sightings]
 
 

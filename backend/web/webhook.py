@@ -9,14 +9,11 @@ from backend.label_studio.payloads import Webhook, decode, read_webhook
 from backend.store.events import Event
 from backend.store.records import Link
 from backend.study.forwarding import forward_event
-from backend.study.reveal import await_reveal
+from backend.study.reveal import await_reveal, await_withdrawals
 from backend.web.context import reply, same, services
 from backend.web.ml import require_ml_login
 
 routes = Blueprint("webhook", __name__)
-
-# Label Studio gives up after one second.
-_REVEAL_SECONDS = 0.8
 
 
 @routes.post("/webhook")
@@ -43,9 +40,9 @@ def webhook() -> Response:
     store.events.add(Event(uid, hook.action, sightings))
     if study.settings.source_url and hook.action.startswith("ANNOTATION") and sightings:
         forward_event(services(), uid, sightings, request.get_data())
-    if study.settings.display == "after_label" and hook.action in (
-        "ANNOTATION_CREATED",
-        "ANNOTATION_UPDATED",
-    ):
-        await_reveal(store, uid, sightings[0], _REVEAL_SECONDS)
+    if hook.action in ("ANNOTATION_CREATED", "ANNOTATION_UPDATED"):
+        if study.settings.display == "after_label" or sightings[0].has_note:
+            await_reveal(store, uid, sightings[0])
+    else:
+        await_withdrawals(store, study, hook)
     return reply({"stored": True})

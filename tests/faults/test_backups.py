@@ -40,8 +40,8 @@ def test_backup_brings_a_deleted_study_back_whole(stack):
     stack.cli("delete", s.number, "--yes")
     assert not stack.store.redis.keys(f"bp:{{{s.uid}}}:*") and not any(s.predict(*s.tasks))
     whole = (stack.folder / "study.gz").read_bytes()
-    newer = gzip.compress(gzip.decompress(whole).replace(b'"format":1', b'"format":2', 1))
-    for content, message in ((whole[:-30], "not a whole"), (b"{}", "not a whole"), (newer, "format 2")):
+    newer = gzip.compress(gzip.decompress(whole).replace(b'"format":2', b'"format":3', 1))
+    for content, message in ((whole[:-30], "not a whole"), (b"{}", "not a whole"), (newer, "format 3")):
         (stack.folder / "bad.gz").write_bytes(content)
         assert message in stack.cli("restore", "bad.gz", ok=False)
     assert not stack.store.redis.keys(f"bp:{{{s.uid}}}:*")

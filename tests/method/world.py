@@ -12,7 +12,7 @@ from blind_policy.ledger import Answer, Label, Prediction, Revision, Sighting, T
 from blind_policy.report import build_report
 from blind_policy.settings import Settings
 from blind_policy.study import ModelVersion, Source, Study
-from blind_policy.tally import Cells, Tally, count_task
+from blind_policy.tally import Cells, count_tasks
 from tests.support import CONFIG
 
 
@@ -78,7 +78,4 @@ class World:
         return build_report(self.study, self.cells())
 
     def cells(self):
-        tally = Tally()
-        for task in self.tasks:
-            tally.update(count_task(self.study, task))
-        return Cells(tally.items())
+        return Cells(count_tasks(self.study, self.tasks).items())

@@ -1,3 +1,4 @@
+from backend.store.migrations import FORMAT
 import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -83,9 +84,9 @@ def test_unreachable_or_emptied_redis_withholds_everything_and_says_so(own_stack
 
 def test_study_in_a_newer_format_is_refused(study, stack):
     s = study([task()], display="before_label")
-    stack.store.redis.hset(f"bp:{{{s.uid}}}:study", "format", 2)
+    stack.store.redis.hset(f"bp:{{{s.uid}}}:study", "format", FORMAT + 1)
     assert s.predict(*s.tasks) == [[]]
-    assert "stored in format 2" in stack.cli("set", s.number, ok=False)
+    assert f"stored in format {FORMAT + 1}" in stack.cli("set", s.number, ok=False)
 
 
 def test_servers_never_mistake_a_new_study_for_the_one_they_remember(study, stack):

@@ -152,14 +152,39 @@ def test_prompt_holds_neither_labels_nor_our_note(study, model):
     assert "Sarcasm is negative." in system and user == "text: after zero"
 
 
-def test_edited_text_gets_a_new_answer_unless_the_old_one_was_shown(study, model):
+def test_edited_text_gets_a_new_answer_until_it_has_a_label(study, model):
     s = study([task("first")], display="after_label")
     s.predict(s.tasks[0])
     eventually(lambda: s.records()[s.tasks[0]["id"]].answers)
     s.setup(SHOW_ALL)
     for text in ("second", "third"):
         assert s.predict({**s.tasks[0], "data": {"text": text}}) != [[]]
-    assert model.texts == ["first", "second"]
+    s.submit({**s.tasks[0], "data": {"text": "third"}}, "Negative")
+    s.report()
+    edited = {**s.tasks[0], "data": {"text": "fourth"}}
+    assert s.predict(edited) == [[]]
+    s.submit(edited, "Negative", person=2)
+    assert s.report()["excluded"]["text_edited"] == 1
+    assert model.texts == ["first", "second", "third"]
+
+
+def test_answer_for_a_text_that_was_edited_meanwhile_is_not_kept(study, model):
+    s = study([task("old")], display="after_label")
+    model.released.clear()
+    s.predict(s.tasks[0])
+    eventually(lambda: model.texts)
+    s.predict({**s.tasks[0], "data": {"text": "new"}})
+    model.released.set()
+    eventually(lambda: len(model.texts) == 2 and s.records()[s.tasks[0]["id"]].answers)
+    assert [a.rationale for a in s.records()[s.tasks[0]["id"]].answers.values()] == ["RATIONALE for new"]
+
+
+def test_twins_that_are_asked_for_at_once_are_paid_for_once(study, model):
+    s = study([task(f"twin {n % 3}") for n in range(24)], **SHOW_ALL)
+    model.delay = 0.2
+    with ThreadPoolExecutor(12) as pool:
+        assert all(all(results) for results in pool.map(s.predict, s.tasks))
+    assert sorted(model.texts) == ["twin 0", "twin 1", "twin 2"]
 
 
 def test_label_submitted_before_a_slow_suggestion_is_neither_blind_nor_shown(study, model):

@@ -12,7 +12,7 @@ from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store.records import Link
 from backend.study.changes import change_study
 from backend.study.intake import observe
-from blind_policy.assignment import draw, opening_cut
+from blind_policy.assignment import draw, drawing, opening_cut
 from blind_policy.study import SECOND, Source, Study
 from tests.support import CONFIG, choices, eventually
 
@@ -58,8 +58,10 @@ class WireStudy:
         self.store.studies.create(Study(self.uid, salt or secrets.token_hex(16), "Wire", config, "", 1))
         self.store.records.save(self.uid, Link("secret"))
         study = change_study(self.store, self.uid, settings, default_source=Source("openai", "stand-in"))
-        seen = [read_task(msgspec.convert(task, TaskPayload), None, now()) for task in self.tasks]
-        observe(self.store, self.uid, seen, opening_cut([draw(study, s.key) for s in seen], study.settings))
+        seen = [read_task(msgspec.convert(task, TaskPayload), study, now()) for task in self.tasks]
+        observe(
+            self.store, self.uid, seen, opening_cut([draw(study, k) for k in drawing(seen)], study.settings)
+        )
         self.store.studies.publish(change_study(self.store, self.uid, connected=True))
 
     def records(self):

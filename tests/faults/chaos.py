@@ -19,7 +19,7 @@ from backend.study.handoff import hand_off, plan_handoff
 from backend.study.reconcile import reconcile
 from blind_policy.classification import classify
 from blind_policy.errors import UserError
-from blind_policy.tally import Cells, Tally, count_task
+from blind_policy.tally import Cells, count_tasks
 from tests.support import choices, eventually
 from tests.support.blind_queue import label_a_wave
 from tests.support.model_server import ModelServer, completion, first_choice
@@ -224,9 +224,7 @@ class Chaos(ExitStack):
             for r in records
             for x, o in zip(r.labels, classify(study, r), strict=True)
         ]
-        recounted = Tally()
-        for record in records:
-            recounted.update(count_task(study, record))
+        recounted = count_tasks(study, records)
         machine = [sum(made["updated_by"] is None for made in task["annotations"]) for task in tasks]
         self.classes = Counter(kind for _, kind in classes)
         found = {

@@ -1,7 +1,9 @@
 import httpx
+import pytest
 
 from backend.label_studio.installation import SECRET_HEADER
 from tests.support import eventually
+from tests.support.project import Project
 from tests.support.wire import annotation
 
 
@@ -74,3 +76,56 @@ def test_tab_gets_its_filter_back_with_the_first_note(project):
     study.call("PATCH", f"/api/dm/views/{tab['id']}/", {"project": study.id, "data": emptied})
     study.label(study.ids[0], "Negative")
     eventually(lambda: study.call("GET", f"/api/dm/views/{tab['id']}/")["data"] == tab["data"])
+
+
+def next_task(study, api):
+    return api.get(f"{study.path}next/")
+
+
+@pytest.mark.parametrize("how", ["deleted", "deleted in bulk", "skipped", "overlap raised"])
+def test_note_is_gone_before_the_task_reaches_a_second_person(project, label_studio, how):
+    study, other = prepared(project(1)), label_studio.second_person()
+    (task,) = study.ids
+    label = study.label(task, "Negative")
+    eventually(lambda: study.records()[task].has_note)
+    match how:
+        case "deleted":
+            study.call("DELETE", f"/api/annotations/{label}/")
+        case "deleted in bulk":
+            study.action("delete_tasks_annotations", [task])
+        case "skipped":
+            study.call("PATCH", f"/api/annotations/{label}/", {"was_cancelled": True})
+        case _:
+            study.call("PATCH", study.path, {"maximum_annotations": 2})
+    # On a busy machine Label Studio stops waiting for the webhook, and then the first try is held back.
+    served = eventually(lambda: (reply := next_task(study, other)).is_success and reply.json())
+    assert (served["id"], served["data"]) == (task, {"text": f"p{study.id} t0"})
+
+    study.label(task, "Negative", api=other)
+    report = study.report()
+    assert (report["blind"]["n"], report["excluded"]) == (1, {"after_reveal": 1})
+
+
+def test_note_is_withdrawn_while_a_twin_waits(project):
+    study = prepared(project(1))
+    study.label(study.ids[0], "Negative")
+    eventually(lambda: study.note(study.ids[0]))
+    (twin,) = study.add([{"text": f"p{study.id} t0"}])
+    eventually(lambda: not study.note(study.ids[0]))
+    study.label(twin, "Positive")
+    eventually(lambda: study.note(study.ids[0]))
+    assert study.report()["excluded"] == {"twin_exposed": 1}
+
+
+def test_stream_holds_a_task_with_a_note_back_even_while_redis_is_down(own_stack, label_studio):
+    own_stack.start_backend()
+    study, other = prepared(Project(label_studio, own_stack, 1)), label_studio.second_person()
+    label = study.label(study.ids[0], "Negative")
+    eventually(lambda: study.note(study.ids[0]))
+    (hook,) = study.call("GET", "/api/webhooks/", project=study.id)
+    study.call("PATCH", f"/api/webhooks/{hook['id']}/", {"is_active": False})
+    own_stack.redis.stop()
+    study.call("DELETE", f"/api/annotations/{label}/")
+    replies = [next_task(study, other) for _ in range(2)]
+    assert not any("RATIONALE" in reply.text for reply in replies)
+    assert replies[-1].json()["id"] == study.ids[0]

@@ -103,3 +103,13 @@ def test_sightings_give_one_record_in_any_order_and_any_number_of_times(seed):
 
     assert record(random.Random(seed).sample(sightings * 2, 10)) == record(sightings)
     assert record(sightings).labels == [label(created, Revision(30, result("Positive")))]
+
+
+def test_late_webhook_does_not_bring_an_older_overlap_back():
+    world = World(display="after_label")
+    task = world.task()
+    world.label(task, "Negative")
+    late = Sighting(task.id, task.created_at, world.tick(), overlap=1)
+    world.see(task, overlap=2)
+    merge(world.study, task, late)
+    assert task.overlap == 2 and not may_disclose(task)

@@ -1,4 +1,3 @@
-from backend.store.migrations import FORMAT
 import random
 import signal
 from concurrent.futures import ThreadPoolExecutor
@@ -8,6 +7,7 @@ from msgspec.structs import replace
 
 from backend.local.processes import free_port
 from backend.local.servers import start_backend
+from backend.store.migrations import FORMAT
 from backend.study.changes import change_study
 from tests.support import eventually
 from tests.support.wire import WireStudy, task

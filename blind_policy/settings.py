@@ -29,6 +29,8 @@ MODES = frozendict(
 EXTRA_PARAMS = ("display", "blind_rate", "minimum_blind_sample")
 # An address can hold a password, and Slack's is one.
 SECRET = ("source_url", "notify_url")
+_MASK = "/..."
+_ADDRESS = re.compile(r"(?P<scheme>[^/]*//)(?P<login>(?:[^/]*@)?)(?P<host>[^/?#]*)(?P<rest>.*)")
 
 
 def _meta(must_be: str, does: str, **bounds: Any) -> Meta:
@@ -142,7 +144,11 @@ class Settings(Struct, frozen=True):
 
     def changed(self, values: Mapping[str, object]) -> Settings:
         """These settings with `values` applied: all of them, or none and an error."""
-        new = msgspec.structs.replace(self, **{name: _read(name, value) for name, value in values.items()})
+        read = {name: _read(name, value) for name, value in values.items()}
+        read |= {
+            name: _unmasked(name, str(read[name]), getattr(self, name)) for name in SECRET if name in read
+        }
+        new = msgspec.structs.replace(self, **read)
         if new.budget and not (new.input_price or new.output_price):
             raise UserError("A budget needs prices; set input_price and output_price, per million tokens.")
         return new
@@ -155,9 +161,7 @@ class Settings(Struct, frozen=True):
     def shown(self) -> dict[str, Any]:
         """All of them, with each secret address cut down to its host."""
         values = msgspec.structs.asdict(self)
-        return values | {
-            name: re.sub(r"//(?:[^/]*@)?([^/?#]*).*", r"//\1/...", values[name]) for name in SECRET
-        }
+        return values | {name: _ADDRESS.sub(rf"\g<scheme>\g<host>{_MASK}", values[name]) for name in SECRET}
 
     def extra_params(self) -> dict[str, object]:
         return {name: getattr(self, name) for name in EXTRA_PARAMS}
@@ -212,6 +216,16 @@ def _read(name: str, value: object) -> object:
         expected = _TYPES[name].__metadata__[0].title
         given = "" if name in SECRET else f", not {repr(value)[:60]}"
         raise UserError(f"{name} must be {expected}{given}.") from None
+
+
+def _unmasked(name: str, typed: str, saved: str) -> object:
+    """An address that still ends as `shown` cut it keeps the login, path and query that were hidden."""
+    new, old = _ADDRESS.match(typed), _ADDRESS.match(saved)
+    if new is None or _MASK not in new["rest"]:
+        return typed
+    if old is None or new["rest"] != _MASK or _MASK in old["rest"]:
+        raise UserError(f"{name} holds {_MASK}, which only stands for a hidden part; give the whole address.")
+    return _read(name, new["scheme"] + (new["login"] or old["login"]) + new["host"] + old["rest"])
 
 
 def read_extra_params(raw: object) -> dict[str, object]:

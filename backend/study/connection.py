@@ -76,7 +76,10 @@ def install(
     installation.ensure_webhook(url, f"{study.uid}:{link.secret}")
     link.tab, default_tab = installation.ensure_tabs(link.tab)
     link.url, link.default_tab = url, default_tab or link.default_tab
-    link.previous = installation.ensure_project(link.tab) | link.previous
+    previous = installation.ensure_project(link.tab)
+    # What a repair finds is damage, and not how the project was before.
+    if not study.connected:
+        link.previous = previous | link.previous
     services.store.records.save(study.uid, link)
 
 
@@ -143,6 +146,8 @@ def disconnect(services: Services, number: int) -> list[str]:
     if store.studies.exists(project.uid) and store.studies.get(project.uid).connected:
         reconcile(services, project.uid)
         change_study(store, project.uid, connected=False)
+        # That check can take minutes, and the label config is about to be written back.
+        project, _ = services.label_studio.project(number)
     installation = Installation(services.label_studio, project)
     installation.remove_backend()
     installation.restore_project(link.previous)

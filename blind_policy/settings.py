@@ -27,6 +27,9 @@ MODES = frozendict(
 
 # Any Label Studio user can edit "extra params", so nothing that costs money is among these.
 EXTRA_PARAMS = ("display", "blind_rate", "minimum_blind_sample")
+REVISION = "revision"
+type Copy = dict[str, str | int | float]
+"""Extra params as Label Studio holds them: any of those settings, and the revision that we gave them."""
 # An address can hold a password, and Slack's is one.
 SECRET = ("source_url", "notify_url")
 _MASK = "/..."
@@ -145,9 +148,7 @@ class Settings(Struct, frozen=True):
     def changed(self, values: Mapping[str, object]) -> Settings:
         """These settings with `values` applied: all of them, or none and an error."""
         read = {name: _read(name, value) for name, value in values.items()}
-        read |= {
-            name: _unmasked(name, str(read[name]), getattr(self, name)) for name in SECRET if name in read
-        }
+        read |= {name: _unmasked(name, read[name], getattr(self, name)) for name in SECRET if name in read}
         new = msgspec.structs.replace(self, **read)
         if new.budget and not (new.input_price or new.output_price):
             raise UserError("A budget needs prices; set input_price and output_price, per million tokens.")
@@ -163,7 +164,7 @@ class Settings(Struct, frozen=True):
         values = msgspec.structs.asdict(self)
         return values | {name: _ADDRESS.sub(rf"\g<scheme>\g<host>{_MASK}", values[name]) for name in SECRET}
 
-    def extra_params(self) -> dict[str, object]:
+    def extra_params(self) -> Copy:
         return {name: getattr(self, name) for name in EXTRA_PARAMS}
 
 
@@ -203,7 +204,7 @@ def describe(name: str) -> str:
     return str(_TYPES[name].__metadata__[0].description)
 
 
-def _read(name: str, value: object) -> object:
+def _read(name: str, value: object) -> Any:
     if name not in _TYPES:
         close = get_close_matches(name.lower(), _TYPES, n=1)
         hint = f"did you mean {close[0]}?" if close else f"the settings are {', '.join(_TYPES)}."
@@ -228,7 +229,7 @@ def _unmasked(name: str, typed: str, saved: str) -> object:
     return _read(name, new["scheme"] + (new["login"] or old["login"]) + new["host"] + old["rest"])
 
 
-def read_extra_params(raw: object) -> dict[str, object]:
+def read_extra_params(raw: object) -> Copy:
     """The settings in Label Studio's "extra params": text from its form, an object from its API."""
     if isinstance(raw, str):
         try:
@@ -242,4 +243,8 @@ def read_extra_params(raw: object) -> dict[str, object]:
     for name in raw:
         if name in _TYPES and name not in EXTRA_PARAMS:
             raise UserError(f"{name} cannot be set in extra params; use `blind-policy set`.")
-    return {name: _read(name, value) for name, value in raw.items()}
+    copy = {name: _read(name, value) for name, value in raw.items() if name != REVISION}
+    revision = raw.get(REVISION)
+    if copy and isinstance(revision, str) and re.fullmatch("[0-9a-f]{8}", revision):
+        copy[REVISION] = revision
+    return copy

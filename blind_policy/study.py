@@ -128,6 +128,10 @@ class Study(Struct, frozen=True):
     rounds: tuple[Round, ...] = ()
     source_revision: str = ""
     source_mark: str = ""
+    copies: tuple[dict[str, str | int | float], ...] = ()
+    """Label Studio's extra params: those that were superseded, and last the current ones."""
+    former_configs: tuple[str, ...] = ()
+    """Digests of the label configs that were replaced."""
     uncertain: tuple[tuple[int, int], ...] = ()
     recounts: int = 0
     views: tuple[View, ...] = ()

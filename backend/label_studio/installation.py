@@ -12,8 +12,9 @@ from urllib.parse import urlsplit
 from backend.label_studio import note
 from backend.label_studio.client import LabelStudio, LabelStudioError
 from backend.label_studio.payloads import Project
+from blind_policy.copies import revision_of
 from blind_policy.errors import UserError
-from blind_policy.settings import Settings
+from blind_policy.settings import Copy
 
 TITLE = "blind-policy"
 SECRET_HEADER = "X-Blind-Policy-Secret"
@@ -62,18 +63,18 @@ class Installation:
 
     def backend(self) -> dict[str, Any] | None:
         """Ours, which people may have renamed or described anew, but hardly both."""
-        ours = (b for b in self.backends() if b["title"] == TITLE or b["description"] == _DESCRIPTION)
+        ours = (
+            b
+            for b in self.backends()
+            if b["title"] == TITLE or str(b["description"]).startswith(_DESCRIPTION)
+        )
         return next(ours, None)
 
-    def ensure_backend(self, url: str, login: tuple[str, str], settings: Settings) -> None:
+    def ensure_backend(self, url: str, login: tuple[str, str], copy: Copy) -> None:
         wanted = {
             "url": url,
             "title": TITLE,
-            "description": _DESCRIPTION,
-            "auth_method": "BASIC_AUTH",
-            "basic_auth_user": login[0],
-            # As text, which is what Label Studio's own form shows and edits.
-            "extra_params": json.dumps(settings.extra_params()),
+            **_with_extra_params(login[0], copy),
             "is_interactive": False,
             "auto_update": True,
         }
@@ -91,6 +92,14 @@ class Installation:
             raise _explained(error, url) from None
         if not found or any(found.get(name) != value for name, value in wanted.items()):
             self.changes.append(f"{'Updated' if found else 'Added'} the ML backend {url}.")
+
+    def write_extra_params(self, backend: dict[str, Any], login: tuple[str, str], copy: Copy) -> None:
+        # Label Studio tests the backend with nothing but what the request holds.
+        body = {"url": backend["url"], "project": self._project.id, "basic_auth_pass": login[1]}
+        try:
+            self._call("PATCH", f"/api/ml/{backend['id']}", body | _with_extra_params(login[0], copy))
+        except LabelStudioError as error:
+            raise _explained(error, backend["url"]) from None
 
     def remove_backend(self) -> None:
         if found := self.backend():
@@ -199,6 +208,25 @@ class Installation:
     def _webhooks(self, url: str | None) -> list[dict[str, Any]]:
         hooks = self._call("GET", "/api/webhooks/", project=self._project.id)
         return [hook for hook in hooks if SECRET_HEADER in hook["headers"] or hook["url"] == f"{url}/webhook"]
+
+
+def saved_over(backend: dict[str, Any]) -> str:
+    """The revision that we last wrote to this row.
+
+    A person who saves extra params leaves the description as it is. A late request puts both back.
+    """
+    found = re.search(r" Revision (\w+)\.\Z", backend["description"] or "")
+    return found[1] if found else ""
+
+
+def _with_extra_params(user: str, copy: Copy) -> dict[str, Any]:
+    return {
+        "description": f"{_DESCRIPTION} Revision {revision_of(copy)}.",
+        "auth_method": "BASIC_AUTH",
+        "basic_auth_user": user,
+        # As text, which is what Label Studio's own form shows and edits.
+        "extra_params": json.dumps(copy),
+    }
 
 
 def _webhook(url: str, secret: str) -> dict[str, Any]:

@@ -49,6 +49,15 @@ class Progress(Struct):
     writes: int = 0
 
 
+class Unsettled(Struct):
+    """Exists while Label Studio may hold, or still send, extra params that were superseded.
+
+    `same_since` is when it was found to hold ours, if no others have arrived since.
+    """
+
+    same_since: int = 0
+
+
 class Orders(Struct):
     """The task keys that a round drew: for each cut, and for its audit."""
 

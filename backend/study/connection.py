@@ -12,12 +12,21 @@ from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import Project
 from backend.services import Services
 from backend.store.records import Link, Queue
-from backend.study.changes import change_study, check_compared, config_notes, project_facts
+from backend.study.changes import (
+    change_study,
+    check_compared,
+    config_notes,
+    new_revision,
+    project_facts,
+    with_revision,
+)
+from backend.study.extra_params import take_row
 from backend.study.pinning import pin_blind_set
 from backend.study.reconcile import read_project, reconcile
 from backend.suggesters import REASONS, NoAnswer
+from blind_policy.copies import current_copy
 from blind_policy.errors import UserError
-from blind_policy.settings import EXTRA_PARAMS, Settings, check
+from blind_policy.settings import EXTRA_PARAMS, REVISION, Settings, check
 from blind_policy.study import Study
 
 UNCERTAINTY_SAMPLING = "Uncertainty sampling can serve every blind task last, which makes the arms unlike."
@@ -72,7 +81,11 @@ def install(
     services: Services, installation: Installation, study: Study, url: str, settings: Settings
 ) -> None:
     link = services.store.records.find(study.uid, Link) or Link(secrets.token_urlsafe(24))
-    installation.ensure_backend(url, services.ml_login(fresh=True), settings)
+    copy = current_copy(with_revision(services.store, study.uid))
+    if edited := dict(settings.extra_params().items() - study.settings.extra_params().items()):
+        # These take effect when Label Studio tests the backend with them.
+        copy = {**copy, **edited, REVISION: new_revision()}
+    installation.ensure_backend(url, services.ml_login(fresh=True), copy)
     installation.ensure_webhook(url, f"{study.uid}:{link.secret}")
     link.tab, default_tab = installation.ensure_tabs(link.tab)
     link.url, link.default_tab = url, default_tab or link.default_tab
@@ -119,20 +132,16 @@ def _check_backends(
 def change_settings(services: Services, uid: str, values: Mapping[str, object]) -> Study:
     store = services.store
     study = store.studies.get(uid)
-    settings = study.settings.changed(values)
     facts = _vet(services, study, values)
-    link = store.records.find(uid, Link)
-    if study.connected and link and any(name in EXTRA_PARAMS for name in values):
-        # Label Studio sends its copy with every /setup, so a change made only here would be undone.
-        installation = Installation(services.label_studio, read_project(services, study)[0])
-        if installation.backend() is None:
+    if study.connected and any(name in EXTRA_PARAMS for name in values):
+        backend = Installation(services.label_studio, read_project(services, study)[0]).backend()
+        if backend is None:
             raise UserError(
                 f"Project {study.project} has lost its ML backend; run `blind-policy connect` again."
             )
-        installation.ensure_backend(link.url, services.ml_login(fresh=True), settings)
-        study = change_study(store, uid, values, **facts)
-    else:
-        study = change_study(store, uid, values, **facts)
+        # A copy that the study has not seen yet would later pass for an edit, and undo this change.
+        take_row(store, uid, backend)
+    study = change_study(store, uid, values, **facts)
     if study.connected and values.keys() & {*EXTRA_PARAMS, "second_label_rate"}:
         reconcile(services, uid)
     return study

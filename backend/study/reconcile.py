@@ -9,7 +9,8 @@ from backend.label_studio.payloads import Project, TaskPayload, User, decode
 from backend.services import Services
 from backend.store import Store
 from backend.store.records import Names, Progress
-from backend.study.changes import change_study, project_facts
+from backend.study.changes import take_project
+from backend.study.extra_params import settle_extra_params
 from backend.study.intake import queue_follow_ups
 from backend.study.recovery import Recovery
 from backend.study.settle import settle
@@ -37,7 +38,8 @@ def reconcile(services: Services, uid: str) -> None:
         left_mark = installation.mark()
         if progress.mark and left_mark > progress.mark:
             store.studies.note_rollback(uid)
-        study = change_study(store, uid, **project_facts(project))
+        settle_extra_params(services, uid, installation)
+        study = take_project(store, study, project)
         if not study.knows_twins:
             study = _begin_matching(store, uid)
         recovery = Recovery(store, uid, their_time - _CLOCK_MARGIN)

@@ -9,7 +9,7 @@ from typing import Any
 from backend.clock import now
 from backend.label_studio.payloads import PredictRequest, TaskPayload, read_task
 from backend.services import Services
-from backend.study.changes import change_study
+from backend.study.changes import take_call
 from backend.study.intake import observe
 from backend.study.pool import Urgency
 from blind_policy.exposure import expose_suggestion, is_withheld
@@ -32,7 +32,7 @@ def suggest(services: Services, request: PredictRequest) -> list[Any]:
     begun = store.tasks.begin(uid, list(payloads) if single else [])
     study = begun.view.study
     if isinstance(request.label_config, str) and request.label_config != study.label_config:
-        study = change_study(store, uid, label_config=request.label_config)
+        study = take_call(store, uid, request.label_config)
         begun = store.tasks.begin(uid, [])
     if not study.connected or not study.version:
         return [[] for _ in request.tasks]

@@ -11,11 +11,13 @@ from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
 from backend.services import Services
 from backend.store import UNAVAILABLE
-from backend.study.changes import answerable, change_study, source_of
+from backend.study.changes import answerable, source_of, take_call
 from backend.study.suggestions import suggest
 from backend.web.context import reply, same, services
+from blind_policy.copies import is_former_config
 from blind_policy.errors import UserError
 from blind_policy.settings import read_extra_params
+from blind_policy.study import Source, Study
 
 log = logging.getLogger(__name__)
 routes = Blueprint("ml", __name__)
@@ -47,22 +49,26 @@ def health() -> Response:
 def setup() -> Response:
     require_ml_login()
     body = decode(request.get_data(), SetupRequest, "The request")
-    settings = read_extra_params(body.extra_params)
+    copy = read_extra_params(body.extra_params)
     read_config(body.schema)
     study = services().store.studies.get(body.project)
     if not services().knows_label_studio:
         raise UserError("Start the backend with LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY set.")
-    source = services().suggester.source(replace(study, label_config=body.schema))
-    proposed = replace(study, label_config=body.schema, default_source=source)
+    facts = {} if is_former_config(study, body.schema) else {"default_source": _source(study, body.schema)}
+    study = take_call(services().store, study.uid, body.schema, copy, **facts)
+    return reply({"model_version": study.version or "connecting"})
+
+
+def _source(study: Study, label_config: str) -> Source | None:
+    """The default source, once it is sure that some model can answer this config."""
+    source = services().suggester.source(replace(study, label_config=label_config))
+    proposed = replace(study, label_config=label_config, default_source=source)
     if source_of(proposed) is None:
         raise UserError(
             "No model is named. Start the backend with OPENAI_MODEL set, or give the setting model=NAME."
         )
     answerable(proposed)
-    study = change_study(
-        services().store, study.uid, settings, label_config=body.schema, default_source=source
-    )
-    return reply({"model_version": study.version or "connecting"})
+    return source
 
 
 @routes.post("/predict")

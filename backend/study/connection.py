@@ -115,11 +115,13 @@ def _check_backends(
     services: Services, installation: Installation, project: Project, new_study: bool
 ) -> None:
     ours = installation.backend()
-    if ours and not new_study and not services.store.studies.exists(project.uid):
-        raise UserError(
-            f"Project {project.id} is connected, but this Redis does not hold its study. Check REDIS_URL or "
-            "restore Redis; to give the old study up and draw a new blind set, add --new-study."
-        )
+    if ours and not services.store.studies.exists(project.uid):
+        if not new_study:
+            raise UserError(
+                f"Project {project.id} is connected, but this Redis does not hold its study. Check REDIS_URL "
+                "or restore Redis; to give the old study up and draw a new blind set, add --new-study."
+            )
+        services.store.remains.note_loss(project.uid)
     for backend in installation.backends():
         if not ours or backend["id"] != ours["id"]:
             raise UserError(
@@ -158,6 +160,8 @@ def disconnect(services: Services, number: int) -> list[str]:
         # That check can take minutes, and the label config is about to be written back.
         project, _ = services.label_studio.project(number)
     installation = Installation(services.label_studio, project)
+    if not store.studies.exists(project.uid) and installation.backend():
+        store.remains.note_loss(project.uid)
     installation.remove_backend()
     installation.restore_project(link.previous)
     installation.remove_tabs([link.tab, store.records.get(project.uid, Queue).tab], link.default_tab)

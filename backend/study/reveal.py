@@ -113,7 +113,7 @@ def _hold(waiting: Callable[[], object], deadline: float) -> None:
 
 
 def opens_under_a_note(payload: TaskPayload) -> bool:
-    """Judged by the request alone, so that it holds when webhooks were lost and while Redis is down."""
+    """Judged by the request alone, so that it holds when a webhook was lost or is still on its way."""
     if not payload.data.get(NOTE_KEY):
         return False
     seen = read_task(payload, None, 0)

@@ -33,6 +33,9 @@ def suggest(services: Services, request: PredictRequest) -> list[Any]:
     study = begun.view.study
     if isinstance(request.label_config, str) and request.label_config != study.label_config:
         study = take_call(store, uid, request.label_config)
+        if study.label_config != request.label_config:
+            # Either the call is late or the config has gone back, so the task's twins are in doubt.
+            return [[] for _ in request.tasks]
         begun = store.tasks.begin(uid, [])
     if not study.connected or not study.version:
         return [[] for _ in request.tasks]

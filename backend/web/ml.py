@@ -12,6 +12,7 @@ from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
 from backend.services import Services
 from backend.store import UNAVAILABLE
 from backend.study.changes import answerable, source_of, take_call
+from backend.study.reveal import opens_under_a_note, withdraw_note
 from backend.study.suggestions import suggest
 from backend.web.context import reply, same, services
 from blind_policy.copies import is_former_config
@@ -83,11 +84,19 @@ def predict() -> Response:
 
 def predictions(services: Services, body: PredictRequest) -> dict[str, object]:
     try:
-        return {"results": suggest(services, body)}
+        results: dict[str, object] = {"results": suggest(services, body)}
     except UNAVAILABLE:
-        return _withheld(body, REDIS_DOWN)
+        results = _withheld(body, REDIS_DOWN)
     except UserError as error:
-        return _withheld(body, str(error))
+        results = _withheld(body, str(error))
+    if len(body.tasks) != 1 or not opens_under_a_note(body.tasks[0]):
+        return results
+    try:
+        withdraw_note(services, int(body.project.partition(".")[0]), body.tasks[0].key)
+    except UserError as error:
+        log.error("A note could not be withdrawn: %s", error)
+    # Label Studio has read the task already, note and all. A null is the one reply that keeps it from anyone.
+    return {"results": [None], "error": "The task's note had to come off first; open it again."}
 
 
 def _request() -> PredictRequest:

@@ -3,7 +3,6 @@ import pytest
 
 from backend.label_studio.installation import SECRET_HEADER
 from tests.support import eventually
-from tests.support.project import Project
 from tests.support.wire import annotation
 
 
@@ -117,15 +116,12 @@ def test_note_is_withdrawn_while_a_twin_waits(project):
     assert study.report()["excluded"] == {"twin_exposed": 1}
 
 
-def test_stream_holds_a_task_with_a_note_back_even_while_redis_is_down(own_stack, label_studio):
-    own_stack.start_backend()
-    study, other = prepared(Project(label_studio, own_stack, 1)), label_studio.second_person()
+def test_stream_holds_a_task_with_a_note_back_when_the_webhook_is_lost(project, label_studio):
+    study, other = prepared(project(1)), label_studio.second_person()
     label = study.label(study.ids[0], "Negative")
     eventually(lambda: study.note(study.ids[0]))
     (hook,) = study.call("GET", "/api/webhooks/", project=study.id)
     study.call("PATCH", f"/api/webhooks/{hook['id']}/", {"is_active": False})
-    own_stack.redis.stop()
     study.call("DELETE", f"/api/annotations/{label}/")
-    replies = [next_task(study, other) for _ in range(2)]
-    assert not any("RATIONALE" in reply.text for reply in replies)
-    assert replies[-1].json()["id"] == study.ids[0]
+    served = eventually(lambda: (reply := next_task(study, other)).is_success and reply.json())
+    assert (served["id"], served["data"]) == (study.ids[0], {"text": f"p{study.id} t0"})

@@ -1,7 +1,6 @@
 """The commands that keep running: `serve`, `worker` and `demo`."""
 
 import logging
-import os
 import signal
 import socket
 from argparse import Namespace
@@ -33,7 +32,7 @@ def serve(arguments: Namespace) -> None:
             f"Cannot listen on {host}:{port} ({cause}); choose another --host or --port."
         ) from None
 
-    environment, parent = Environment(), os.getpid()
+    environment = Environment()
     with ExitStack() as running:
         url = environment.get("REDIS_URL")
         if not url:
@@ -43,13 +42,8 @@ def serve(arguments: Namespace) -> None:
         # A bad variable gets its sentence here; inside gunicorn it would be a traceback.
         Services(environment, url).warm_up()
         log.info("The dashboard is at http://%s:%s; `blind-policy password` prints its password.", host, port)
-        try:
-            build = partial(create_app, environment=environment, worker=not arguments.no_worker)
-            server.serve(build, host, port, arguments.processes)
-        finally:
-            # gunicorn's forked children leave through here too, and must not take Redis with them.
-            if os.getpid() != parent:
-                running.pop_all()
+        build = partial(create_app, environment=environment, worker=not arguments.no_worker)
+        server.serve(build, host, port, arguments.processes)
 
 
 def worker(arguments: Namespace) -> None:

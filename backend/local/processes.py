@@ -25,6 +25,7 @@ class Process:
         log: Path,
         variables: Mapping[str, str] | None = None,
         cwd: Path | None = None,
+        inherited: Sequence[int] = (),
     ) -> None:
         self.name = name
         self.log = log
@@ -37,6 +38,7 @@ class Process:
                 stderr=subprocess.STDOUT,
                 env={**os.environ, **(variables or {})},
                 cwd=cwd,
+                pass_fds=inherited,
                 start_new_session=True,
             )
 
@@ -74,6 +76,15 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
+
+
+def comes_true(condition: Callable[[], bool], seconds: float) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.05)
+    return True
 
 
 def free_port(preferred: int = 0) -> int:

@@ -1,74 +1,120 @@
-"""The append-only Redis that `serve` runs when REDIS_URL is not set."""
+"""The append-only Redis that `serve` runs when REDIS_URL is not set: one for each data folder."""
 
-import secrets
+import logging
+import subprocess
+import sys
+import threading
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from redis import RedisError
 lazy from filelock import FileLock
 
 from backend.environment import Environment
-from backend.local.processes import LOOPBACK, Process, free_port
-from backend.store.connection import open_redis
+from backend.local.file_locks import is_owned, is_shared, open_lock, share
+from backend.local.processes import comes_true
+from backend.local.redis_folder import RedisFolder, pings, start_redis
 from blind_policy.errors import UserError
 lazy from backend.local.programs import conda_program
 
+__all__ = ["own_redis", "redis_url", "start_redis"]
+
+log = logging.getLogger(__name__)
+
+_START_SECONDS = 300
+_STOP_SECONDS = 30
+_RESTART_SECONDS = 5
+_KEEPERS = 3
+
+_until_exit = ExitStack()
+
 
 def redis_url(environment: Environment, start: bool = False) -> str:
-    """With `start`, a Redis of our own is started if need be, and left running for other processes."""
+    """With `start`, a Redis of our own is kept running for as long as this process or its forks live."""
     if given := environment.get("REDIS_URL"):
         return given
-    folder = environment.home / "redis"
-    url = _find_or_start(folder)[0] if start else _running(folder)
-    if url is None:
+    folder = RedisFolder(environment.home / "redis")
+    if start:
+        return _until_exit.enter_context(own_redis(folder.path))
+    if not (folder.url and (is_shared(folder.users_lock) or folder.is_open())):
         raise UserError("No Redis is running; start `blind-policy serve` first, or set REDIS_URL.")
-    return url
+    if not comes_true(lambda: pings(folder.url), _RESTART_SECONDS):
+        raise _silent(folder)
+    return folder.url
 
 
 @contextmanager
-def own_redis(folder: Path) -> Iterator[str]:
-    """Stops Redis afterwards, unless it was already running."""
-    url, process = _find_or_start(folder)
-    try:
-        yield url
-    finally:
-        if process:
-            process.stop()
+def own_redis(path: Path) -> Iterator[str]:
+    """Redis keeps its address meanwhile. Afterwards it has stopped, unless another process still uses it."""
+    path.mkdir(mode=0o700, parents=True, exist_ok=True)
+    folder = RedisFolder(path)
+    # Installed here, because the keeper has no terminal on which to show progress or a failure.
+    conda_program("redis-server")
+    with ExitStack() as using:
+        # A fork shares the lock, so gunicorn's workers, which leave through here too, do not stop Redis.
+        using.callback(_await_stop, folder)
+        users = using.enter_context(open_lock(folder.users_lock))
+        with FileLock(path / "start.lock"):
+            alone = not is_shared(folder.users_lock)
+            share(users)
+            if alone and not is_owned(folder.keeper_lock) and not folder.is_open():
+                folder.choose_address()
+        _await_start(folder)
+        using.callback((left := threading.Event()).set)
+        threading.Thread(target=_watch_keeper, args=[folder, left], name="keeper", daemon=True).start()
+        yield folder.url
 
 
-def start_redis(folder: Path, port: int, password: str, more: str = "") -> tuple[str, Process]:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    # The password goes in a file because any user can read a command line.
-    # An exposure has to be on disk before the answer leaves, hence a sync on every write.
-    config = folder / "redis.conf"
-    config.write_text(
-        f'bind {LOOPBACK}\nport {port}\nrequirepass {password}\nsave ""\n'
-        "appendonly yes\nappendfsync always\nmaxmemory-policy noeviction\n" + more
-    )
-    url = f"redis://:{password}@{LOOPBACK}:{port}/0"
-    process = Process("Redis", [conda_program("redis-server"), config], folder / "redis.log", cwd=folder)
-    return url, process.wait_until(lambda: _pings(url))
+def _await_start(folder: RedisFolder) -> None:
+    keepers, began, said = 0, time.monotonic(), False
+    while True:
+        if not is_owned(folder.keeper_lock):
+            # A keeper ends when its Redis cannot start.
+            if keepers == _KEEPERS:
+                raise UserError(f"Redis cannot start; see {folder.log}.")
+            _start_keeper(folder)
+            keepers += 1
+        if pings(folder.url):
+            return
+        if time.monotonic() > began + _START_SECONDS:
+            raise _silent(folder)
+        if time.monotonic() > began + _RESTART_SECONDS and not said:
+            log.warning("Waiting for the Redis of %s to answer.", folder.path)
+            said = True
+        time.sleep(0.05)
 
 
-def _find_or_start(folder: Path) -> tuple[str, Process | None]:
-    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with FileLock(folder / "start.lock"):
-        if url := _running(folder):
-            return url, None
-        url, process = start_redis(folder, free_port(), secrets.token_hex(16))
-        (folder / "url").write_text(url)
-        return url, process
+def _watch_keeper(folder: RedisFolder, left: threading.Event) -> None:
+    while not left.wait(1):
+        with suppress(OSError):
+            if not is_owned(folder.keeper_lock):
+                _start_keeper(folder)
 
 
-def _running(folder: Path) -> str | None:
-    url = (folder / "url").read_text() if (folder / "url").exists() else None
-    return url if url and _pings(url) else None
+def _await_stop(folder: RedisFolder) -> None:
+    def settled() -> bool:
+        return is_shared(folder.users_lock) or not is_owned(folder.keeper_lock)
+
+    with suppress(OSError):
+        # A keeper that was killed has left its Redis running.
+        if comes_true(settled, _STOP_SECONDS) and not is_shared(folder.users_lock) and folder.is_open():
+            _start_keeper(folder)
+            comes_true(settled, _STOP_SECONDS)
 
 
-def _pings(url: str) -> bool:
-    try:
-        with open_redis(url) as redis:
-            return bool(redis.ping())
-    except RedisError:
-        return False
+def _start_keeper(folder: RedisFolder) -> None:
+    with folder.log.open("ab") as output:
+        subprocess.run(
+            [sys.executable, "-m", "backend.local.keeper", folder.path],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.STDOUT,
+            # A checkout need not be installed.
+            cwd=Path(__file__).parents[2],
+            start_new_session=True,
+        )
+
+
+def _silent(folder: RedisFolder) -> UserError:
+    return UserError(f"The Redis of {folder.path} does not answer; see {folder.log}.")

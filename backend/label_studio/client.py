@@ -18,6 +18,7 @@ from backend.clock import iso, micros
 from backend.json_array import read_array
 from backend.label_studio.payloads import Project, TaskPayload, decode
 from backend.progress import progress
+from backend.write_guard import before_write
 from blind_policy.errors import UserError
 
 _PAGE = 200
@@ -85,10 +86,14 @@ class LabelStudio:
         """A response of any status, for the caller to read and close."""
         return self._send("GET", path, stream=True)
 
-    def _send(self, method: str, path: str, stream: bool, **options: Any) -> httpx.Response:
+    def _send(
+        self, method: str, path: str, stream: bool, guarded: bool = True, **options: Any
+    ) -> httpx.Response:
         def send() -> httpx.Response:
             request = self._http.build_request(method, path, **options)
             request.headers["Authorization"] = self._authorization()
+            if guarded and method != "GET":
+                before_write()
             return self._http.send(request, stream=stream)
 
         try:
@@ -197,7 +202,8 @@ class LabelStudio:
                 file.seek(0)
                 yield file
         finally:
-            self.call("DELETE", path)
+            # No other process knows of this snapshot, so even one that has lost its claim deletes it.
+            self.request("DELETE", path, guarded=False)
 
     def _download(self, path: str, file: IO[bytes]) -> None:
         try:

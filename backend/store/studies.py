@@ -10,6 +10,7 @@ import msgspec
 from backend.clock import now
 from backend.store.connection import Replicas
 from backend.store.migrations import FORMAT, check_format, upgrade_study
+from backend.write_guard import before_write
 from blind_policy.errors import UserError
 from blind_policy.study import Study
 
@@ -128,6 +129,7 @@ class Studies:
         self._redis.hset(_PROJECTS, str(study.project), study.uid)
 
     def discard(self, uid: str) -> None:
+        before_write()
         self._redis.unlink(*_keys(uid))
         if self._redis.hget(_PROJECTS, project := uid.partition(".")[0]) == uid.encode():
             self._redis.hdel(_PROJECTS, project)
@@ -145,6 +147,7 @@ class Studies:
 
     def _write(self, uid: str, revision: bytes, study: Study) -> bool:
         values = [revision, msgspec.json.encode(study), _new_revision(), FORMAT]
+        before_write()
         return bool(self._replace([key(uid, "study")], values))
 
     def writes(self, uid: str) -> int:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from backend.store.edit import Edit, decode_task
 from backend.store.migrations import name_content_by_its_answer
 from backend.store.studies import Studies, key
+from backend.write_guard import before_write
 from blind_policy.errors import UserError
 from blind_policy.ledger import Task
 from blind_policy.study import Study
@@ -200,6 +201,7 @@ class Tasks:
             steps = {msgspec.json.encode(cell).decode(): str(step) for cell, step in cells.items() if step}
             plan = [reading.revision.decode(), basis, moved, steps, [swap[:2] for swap in swaps]]
             values = (value for swap in swaps for value in swap[2:])
+            before_write()
             if not (writes := self._write_script(_keys(uid), [msgspec.msgpack.encode(plan), *values])):
                 return False
             self._writes[uid] = max(writes, self._writes[uid])

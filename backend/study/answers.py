@@ -57,7 +57,8 @@ class Answers:
         self, name: str, uid: str, version: str, payload: TaskPayload, failure: Failure | None
     ) -> None:
         try:
-            with self._store.claims.hold(name):
+            # An answer that was paid for is kept even if the claim is lost meanwhile.
+            with self._store.claims.hold(name, guards_writes=False):
                 self._compute(uid, version, payload, failure)
         except (*UNAVAILABLE, UserError) as error:
             log.warning("No answer was stored for task %s: %s", payload.id, error)

@@ -1,8 +1,14 @@
 """Work that is due later, in sorted sets. A job that is taken but never finished comes due again."""
 
+import secrets
+import threading
 import time
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple, get_args
+
+from backend.store.connection import UNAVAILABLE
 
 Kind = Literal[
     "reveal",
@@ -18,7 +24,8 @@ Kind = Literal[
     "deliver",
 ]
 
-_LEASE = 15.0
+_LEASE = 6.0
+_RETRY = 15.0
 _PULSE = "bp:{jobs}:pulse"
 _DUE = """
 local due = {}
@@ -27,15 +34,45 @@ for i, name in ipairs(KEYS) do
 end
 return due
 """
+# A job that runs stays in the first key, due when its lease ends. The second names its lease, and the third
+# says for when it has been asked for again.
+_SCHEDULE = """
+for i = 2, #ARGV do
+  local runs = redis.call('HEXISTS', KEYS[2], ARGV[i]) == 1 and redis.call('ZSCORE', KEYS[1], ARGV[i])
+  redis.call('ZADD', runs and KEYS[3] or KEYS[1], 'LT', ARGV[1], ARGV[i])
+end
+"""
 _TAKE = """
 local due = redis.call('ZRANGEBYSCORE', KEYS[1], '-inf', ARGV[1], 'LIMIT', 0, ARGV[3])
-for _, job in ipairs(due) do redis.call('ZADD', KEYS[1], ARGV[2], job) end
+for _, job in ipairs(due) do
+  redis.call('ZADD', KEYS[1], ARGV[2], job)
+  redis.call('HSET', KEYS[2], job, ARGV[4])
+  redis.call('ZREM', KEYS[3], job)
+end
 return due
 """
-# A job that was asked for again while it ran has another score by now, and stays.
+_RENEW = """
+for i = 2, #ARGV, 2 do
+  if redis.call('HGET', KEYS[2], ARGV[i]) == ARGV[i + 1] then
+    redis.call('ZADD', KEYS[1], 'XX', ARGV[1], ARGV[i])
+  end
+end
+"""
 _FINISH = """
-if tonumber(redis.call('ZSCORE', KEYS[1], ARGV[1])) ~= tonumber(ARGV[2]) then return end
-if ARGV[3] then redis.call('ZADD', KEYS[1], ARGV[3], ARGV[1]) else redis.call('ZREM', KEYS[1], ARGV[1]) end
+if redis.call('HGET', KEYS[2], ARGV[1]) ~= ARGV[2] then return end
+local asked = redis.call('ZSCORE', KEYS[3], ARGV[1])
+redis.call('ZREM', KEYS[1], ARGV[1])
+redis.call('HDEL', KEYS[2], ARGV[1])
+redis.call('ZREM', KEYS[3], ARGV[1])
+if asked then redis.call('ZADD', KEYS[1], asked, ARGV[1]) end
+if ARGV[3] then redis.call('ZADD', KEYS[1], 'LT', ARGV[3], ARGV[1]) end
+"""
+_CANCEL = """
+for _, job in ipairs(ARGV) do
+  redis.call('ZREM', KEYS[1], job)
+  redis.call('HDEL', KEYS[2], job)
+  redis.call('ZREM', KEYS[3], job)
+end
 """
 
 
@@ -45,20 +82,33 @@ class Job(NamedTuple):
     kind: Kind
     uid: str
     task: str
-    lease: float
+    lease: str
+
+    @property
+    def name(self) -> str:
+        return f"{self.uid}/{self.task}"
 
 
 class Jobs:
     def __init__(self, redis: Any) -> None:
         self._redis = redis
         self._due = redis.register_script(_DUE)
+        self._schedule = redis.register_script(_SCHEDULE)
         self._take = redis.register_script(_TAKE)
+        self._renew = redis.register_script(_RENEW)
         self._finish = redis.register_script(_FINISH)
+        self._cancel = redis.register_script(_CANCEL)
+        self._running: dict[tuple[Kind, str], Job] = {}
+        self._changing = threading.Lock()
+        self._renewing = threading.Lock()
 
     def schedule(self, kind: Kind, uid: str, tasks: Iterable[str] = ("",), delay: float = 0) -> None:
-        """Never puts off a job that is due sooner, so a stream of requests is a debounce."""
-        if due := {f"{uid}/{task}": time.time() + delay for task in tasks}:
-            self._redis.zadd(_key(kind), due, lt=True)
+        """Never puts off a job that is due sooner, so a stream of requests is a debounce.
+
+        A job that is running now runs once more, after it has finished.
+        """
+        if names := [f"{uid}/{task}" for task in tasks]:
+            self._schedule(_keys(kind), [time.time() + delay, *names])
 
     def due(self) -> list[Kind]:
         """The kinds that have work now."""
@@ -70,14 +120,34 @@ class Jobs:
         ]
 
     def take(self, kind: Kind, count: int) -> list[Job]:
-        now = time.time()
-        names: Any = self._take([_key(kind)], [now, now + _LEASE, count])
+        """Their leases are renewed until the jobs finish, fail or are cancelled, or this process dies."""
+        now, lease = time.time(), secrets.token_hex(8)
+        names: Any = self._take(_keys(kind), [now, now + _LEASE, count, lease])
         parts = (name.decode().partition("/") for name in names)
-        return [Job(kind, uid, task, now + _LEASE) for uid, _, task in parts]
+        jobs = [Job(kind, uid, task, lease) for uid, _, task in parts]
+        with self._changing:
+            self._running.update({(kind, job.name): job for job in jobs})
+        if self._renewing.acquire(blocking=False):
+            threading.Thread(target=self._renew_leases, name="leases", daemon=True).start()
+        return jobs
 
     def finish(self, job: Job, again_in: float | None = None) -> None:
+        self._let_go([job])
         again = [] if again_in is None else [time.time() + again_in]
-        self._finish([_key(job.kind)], [f"{job.uid}/{job.task}", job.lease, *again])
+        self._finish(_keys(job.kind), [job.name, job.lease, *again])
+
+    @contextmanager
+    def retried_on_failure(self, jobs: Sequence[Job]) -> Iterator[None]:
+        """If the block raises, those of `jobs` that have not finished come due again after a pause."""
+        try:
+            yield
+        except BaseException:
+            self._let_go(jobs)
+            # Without Redis their leases run out, which comes to the same.
+            with suppress(*UNAVAILABLE):
+                for job in jobs:
+                    self.finish(job, _RETRY)
+            raise
 
     def waiting(self, kind: Kind, uid: str) -> list[str]:
         """The study's tasks that have a job of this kind."""
@@ -90,8 +160,11 @@ class Jobs:
         return [task for task, score in zip(tasks, scores, strict=True) if score is not None]
 
     def cancel(self, kind: Kind, uid: str, tasks: Sequence[str]) -> None:
-        if tasks:
-            self._redis.zrem(_key(kind), *(f"{uid}/{task}" for task in tasks))
+        if names := [f"{uid}/{task}" for task in tasks]:
+            with self._changing:
+                for name in names:
+                    self._running.pop((kind, name), None)
+            self._cancel(_keys(kind), names)
 
     def pulse(self) -> None:
         self._redis.set(_PULSE, 1, ex=10)
@@ -99,6 +172,26 @@ class Jobs:
     def worker_runs(self) -> bool:
         return bool(self._redis.exists(_PULSE))
 
+    def _let_go(self, jobs: Sequence[Job]) -> None:
+        with self._changing:
+            for job in jobs:
+                if self._running.get((job.kind, job.name)) == job:
+                    del self._running[job.kind, job.name]
+
+    def _renew_leases(self) -> None:
+        while True:
+            time.sleep(_LEASE / 4)
+            leases: defaultdict[Kind, list[str]] = defaultdict(list)
+            for job in self._running.copy().values():
+                leases[job.kind] += job.name, job.lease
+            with suppress(*UNAVAILABLE):
+                for kind, pairs in leases.items():
+                    self._renew(_keys(kind), [time.time() + _LEASE, *pairs])
+
 
 def _key(kind: Kind) -> str:
     return f"bp:{{jobs}}:{kind}"
+
+
+def _keys(kind: Kind) -> list[str]:
+    return [_key(kind), f"{_key(kind)}:leases", f"{_key(kind)}:again"]

@@ -1,23 +1,38 @@
 """Long work that the dashboard, the API or `auto_handoff` starts, and that a worker carries out."""
 
+import logging
 import time
+import traceback
 from collections.abc import Callable
+
+from msgspec import Struct
 
 from backend.clock import now
 from backend.progress import watched_by
 from backend.services import Services
-from backend.store import Store
+from backend.store import UNAVAILABLE, Store
+from backend.store.claims import ClaimLost
 from backend.store.records import Activity
 from backend.study.certification import open_round, plan_round
 from backend.study.handoff import hand_off, plan_handoff, undo_handoff
 from backend.study.prelabel import prelabel, unlabelled
 from backend.study.reconcile import reconcile
 from backend.study.reporting import live_report
+from backend.write_guard import before_write
 from blind_policy.errors import UserError
 from blind_policy.standing import is_ready
 from blind_policy.study import SECOND
 
+log = logging.getLogger(__name__)
+
 _RETRY_AUTOMATIC = 600 * SECOND
+_ATTEMPTS = 5
+
+
+class Attempts(Struct):
+    """How often a worker has begun the operation that is running."""
+
+    count: int = 0
 
 
 def _certify(services: Services, uid: str) -> str:
@@ -71,6 +86,7 @@ def start(store: Store, uid: str, name: str) -> Activity:
     with store.claims.hold(f"start:{uid}"):
         if (last := store.records.get(uid, Activity)).running:
             raise UserError(f"Wait for the {last.name} that is running.")
+        store.records.drop(uid, Attempts)
         store.jobs.schedule("operation", uid)
         store.records.save(uid, activity := Activity(name, "Waiting for a worker.", now(), running=True))
     return activity
@@ -82,26 +98,60 @@ def run(services: Services, uid: str) -> float | None:
     if store.claims.is_held(f"operation:{uid}") or store.claims.is_held(f"start:{uid}"):
         return 0.5
     with store.claims.hold(f"operation:{uid}"):
-        activity = store.records.get(uid, Activity)
-        told_at = 0.0
-
-        def show(what: str, done: int, total: int) -> None:
-            nonlocal told_at
-            if time.monotonic() > told_at + 0.5:
-                told_at = time.monotonic()
-                store.records.save(
-                    uid, Activity(activity.name, f"{what}: {done:,} of {total:,}.", now(), running=True)
-                )
-
-        if activity.running:
+        if (activity := store.records.get(uid, Activity)).running:
             try:
-                with watched_by(show):
-                    ended = Activity(activity.name, OPERATIONS[activity.name](services, uid), now())
-            except UserError as error:
-                ended = Activity(activity.name, str(error), now(), failed=True)
+                ended = Activity(activity.name, _attempt(services, uid, activity.name), now())
+            except (*UNAVAILABLE, ClaimLost):
+                # The job comes due again, and the operation resumes.
+                raise
+            except Exception as error:
+                ended = Activity(activity.name, _explain(activity.name, error), now(), failed=True)
+            before_write()
             store.records.save(uid, ended)
+            store.records.drop(uid, Attempts)
     store.jobs.schedule("round", uid)
     return None
+
+
+def _attempt(services: Services, uid: str, name: str) -> str:
+    store, told_at = services.store, 0.0
+
+    def show(what: str, done: int, total: int) -> None:
+        nonlocal told_at
+        if time.monotonic() > told_at + 0.5:
+            told_at = time.monotonic()
+            before_write()
+            store.records.save(uid, Activity(name, f"{what}: {done:,} of {total:,}.", now(), running=True))
+
+    if (count := store.records.get(uid, Attempts).count) >= _ATTEMPTS:
+        raise UserError(
+            f"The {name} was interrupted {count} times, because Redis failed or its worker stopped; "
+            "see the backend's log, then start it again."
+        )
+    store.records.save(uid, Attempts(count + 1))
+    with watched_by(show):
+        return OPERATIONS[name](services, uid)
+
+
+def _explain(name: str, error: Exception) -> str:
+    if isinstance(error, UserError):
+        return str(error)
+    # The message could quote a withheld answer or a secret, so only the kind and the place are given.
+    kind, place = type(error).__name__, "".join(traceback.format_tb(error.__traceback__))
+    log.error("The %s raised %s at:\n%s", name, kind, place.rstrip())
+    return f"The {name} stopped on an unexpected {kind}; see the backend's log, then start it again."
+
+
+def end_if_abandoned(store: Store, uid: str) -> None:
+    """A backup can hold a running operation, but never its job. To resume it is the admin's decision."""
+    if not store.records.get(uid, Activity).running:
+        return
+    with store.claims.hold(f"start:{uid}"):
+        # The job is read first, because an operation records its end before its job finishes.
+        has_job = store.jobs.pending("operation", uid, [""])
+        if not has_job and (last := store.records.get(uid, Activity)).running:
+            text = f"The {last.name} was cut short, as by restoring a backup; start it again if it is wanted."
+            store.records.save(uid, Activity(last.name, text, now(), failed=True))
 
 
 def act_automatically(services: Services, uid: str) -> None:

@@ -4,8 +4,8 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from functools import partial
 
 from backend.label_studio.client import LabelStudioError
@@ -34,6 +34,7 @@ _RECONCILE_EVERY = 60.0
 _DOCTOR_EVERY = 600.0
 _PROJECT_GONE = 3600.0
 _TICK = 0.1
+_BUSY = 0.5
 
 Run = Callable[[Job], float | None]
 """Gives the seconds after which the job is due again, if it is."""
@@ -82,19 +83,24 @@ class Worker:
 
     def _forever(self, step: Callable[[], None]) -> None:
         while True:
-            try:
+            with self._logging_failure():
                 step()
                 continue
-            except UNAVAILABLE as error:
-                if self._caught_up:
-                    log.error("Redis is unreachable, so every suggestion is withheld: %s", error)
-                # Webhooks are refused meanwhile, and Label Studio does not send them again.
-                self._caught_up = False
-            except UserError as error:
-                log.error("%s", error)
-            except Exception:
-                log.exception("A background step failed, and will be tried again")
             time.sleep(0.5)
+
+    @contextmanager
+    def _logging_failure(self) -> Iterator[None]:
+        try:
+            yield
+        except UNAVAILABLE as error:
+            if self._caught_up:
+                log.error("Redis is unreachable, so every suggestion is withheld: %s", error)
+            # Webhooks are refused meanwhile, and Label Studio does not send them again.
+            self._caught_up = False
+        except UserError as error:
+            log.error("%s", error)
+        except Exception:
+            log.exception("A background step failed, and will be tried again")
 
     def _watch(self, pulse: bool = True) -> None:
         if pulse:
@@ -142,12 +148,14 @@ class Worker:
 
     def _run_one(self, kind: Kind, run: Run) -> None:
         for job in self._take(kind, 1):
-            try:
-                again_in = run(job)
-            except UserError as error:
-                if not _is_gone(error):
-                    raise
-                again_in = _PROJECT_GONE if kind == "reconcile" and not isinstance(error, NoStudy) else None
+            with self._store.jobs.retried_on_failure([job]):
+                try:
+                    again_in = run(job)
+                except UserError as error:
+                    if not _is_gone(error):
+                        raise
+                    has_study = not isinstance(error, NoStudy)
+                    again_in = _PROJECT_GONE if kind == "reconcile" and has_study else None
             self._store.jobs.finish(job, again_in)
 
     def _run_many(self, kind: Kind, run: Callable[[Services, str, Sequence[Job]], None]) -> None:
@@ -155,18 +163,23 @@ class Worker:
         for job in self._take(kind, 200):
             by_study[job.uid].append(job)
         for uid, jobs in by_study.items():
-            try:
-                run(self._services, uid, jobs)
-            except UserError as error:
-                if _is_gone(error):
+            # One study's failure must not hold the others' jobs up.
+            with self._logging_failure(), self._store.jobs.retried_on_failure(jobs):
+                try:
+                    run(self._services, uid, jobs)
+                except UserError as error:
+                    if not _is_gone(error):
+                        raise
                     self._store.jobs.cancel(kind, uid, [job.task for job in jobs])
-                else:
-                    log.warning("%s", error)
 
     def _reconcile(self, job: Job) -> float | None:
         jobs, study = self._store.jobs, self._store.studies.get(job.uid)
+        operations.end_if_abandoned(self._store, job.uid)
         if not study.connected:
             return None
+        # Waiting for a command's check would keep this thread from other projects.
+        if self._store.claims.is_held(f"reconcile:{job.uid}"):
+            return _BUSY
         jobs.schedule("doctor", job.uid, delay=_DOCTOR_EVERY)
         if study.settings.source_url:
             with suppress(NoAnswer):

@@ -48,15 +48,12 @@ def estimate(store: Store, study: Study, lengths: Sequence[int]) -> Estimate:
 
 @contextmanager
 def meter(store: Store, study: Study, characters: int) -> Iterator[Callable[[int, int], None]]:
-    """Charges a guess up front, so that calls that run together cannot all slip under the budget."""
+    """Charges a guess up front, so that calls that run together cannot all slip under the budget.
+
+    A call that times out may be billed though no usage comes back, so there the guess stands.
+    """
     budget = study.settings.budget if characters else 0
-    held = (0, 0)
-    if budget:
-        calls, prompted, replied = store.records.spent(study.uid)
-        held = (
-            max(characters // _CHARACTERS_PER_TOKEN, prompted // (calls + 64)),
-            max(_REPLY_TOKENS, replied // (calls + 64)),
-        )
+    held = _guess(store, study, characters) if budget else (0, 0)
     actual = [0, 0, 0]
 
     def used(input_tokens: int, output_tokens: int) -> None:
@@ -67,9 +64,23 @@ def meter(store: Store, study: Study, characters: int) -> Iterator[Callable[[int
         if budget and (study.settings.cost(*totals[1:]) or 0) > budget:
             raise NoAnswer("budget_spent")
         yield used
+    except NoAnswer as error:
+        if error.reason == "timed_out":
+            used(*(held if budget else _guess(store, study, characters)))
+        raise
     finally:
         if any(actual) or any(held):
             store.records.spend(study.uid, actual[0], actual[1] - held[0], actual[2] - held[1])
+
+
+def _guess(store: Store, study: Study, characters: int) -> tuple[int, int]:
+    if not characters:
+        return 0, 0
+    calls, prompted, replied = store.records.spent(study.uid)
+    return (
+        max(characters // _CHARACTERS_PER_TOKEN, prompted // (calls + 64)),
+        max(_REPLY_TOKENS, replied // (calls + 64)),
+    )
 
 
 def usage_of(store: Store, study: Study) -> Usage:

@@ -11,6 +11,7 @@ import openai
 from backend.environment import Environment
 from backend.suggesters import NoAnswer
 from backend.suggesters.throttle import Throttle
+from backend.suggesters.timeouts import GATEWAY_STATUSES, timed_out
 
 _STATUS_REASONS = {
     401: "key_rejected",
@@ -22,6 +23,8 @@ _STATUS_REASONS = {
 _TOO_LONG = ("context length", "context size", "context window")
 _RETRIES = {"rate_limited": 8, "server_error": 2, "unreachable": 2}
 _LONGEST_WAIT = 60
+_SECONDS = 120
+_PAID = ("task_too_long", "refused", "timed_out")
 
 
 class Rejected(Exception):
@@ -42,7 +45,7 @@ class ChatServer:
             default_query=query,
             # Azure's deployment addresses, which carry an api-version, take the key in a header of their own.
             default_headers={"api-key": key} if "api-version" in query else None,
-            timeout=openai.Timeout(120, connect=5),
+            timeout=openai.Timeout(_SECONDS, connect=5),
             max_retries=0,
         )
         self._throttle = Throttle(concurrency)
@@ -51,15 +54,16 @@ class ChatServer:
         attempt = 0
         while True:
             with self._throttle.slot() as slow_down:
+                began = time.monotonic()
                 try:
                     # The typed method spends milliseconds of CPU per call on converting what is already JSON.
                     return self._client.post("/chat/completions", body=body | optional, cast_to=bytes)
                 except openai.APIError as error:
-                    reason, wait = _reason(error, optional), _retry_after(error)
+                    reason, wait = _reason(error, optional, time.monotonic() - began), _retry_after(error)
                 if reason == "rate_limited":
                     slow_down()
             if attempt >= _RETRIES.get(reason, 0) or (wait or 0) > _LONGEST_WAIT:
-                raise NoAnswer(reason, paid=reason in ("task_too_long", "refused"))
+                raise NoAnswer(reason, paid=reason in _PAID)
             time.sleep(min(0.25 * 2**attempt, 10) * random.uniform(0.5, 1) if wait is None else wait)
             attempt += 1
 
@@ -74,14 +78,14 @@ class ChatServer:
                 raise NoAnswer("key_rejected") from None
 
 
-def _reason(error: openai.APIError, optional: dict[str, Any]) -> str:
+def _reason(error: openai.APIError, optional: dict[str, Any], seconds: float) -> str:
     if not isinstance(error, openai.APIStatusError):
-        # A call that timed out may have been paid for, so it is not sent again at once.
-        sent = isinstance(error, openai.APITimeoutError) and "Connect" not in type(error.__cause__).__name__
-        return "timed_out" if sent else "unreachable"
+        return "timed_out" if timed_out(error.__cause__, seconds) else "unreachable"
     said, status = error.message.lower(), error.status_code
     if "insufficient_quota" in (error.type, error.code):
         return "quota_exhausted"
+    if status in GATEWAY_STATUSES:
+        return "timed_out"
     if status == 429:
         return "rate_limited"
     if error.code == "content_filter":
@@ -92,9 +96,7 @@ def _reason(error: openai.APIError, optional: dict[str, Any]) -> str:
             raise Rejected(name)
     if error.code == "context_length_exceeded" or any(words in said for words in _TOO_LONG):
         return "task_too_long"
-    return _STATUS_REASONS.get(
-        status, "server_error" if status >= 500 or status == 408 else "request_rejected"
-    )
+    return _STATUS_REASONS.get(status, "server_error" if status >= 500 else "request_rejected")
 
 
 def _retry_after(error: openai.APIError) -> float | None:

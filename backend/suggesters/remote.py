@@ -1,6 +1,7 @@
 """A team's own ML backend, by URL. It never gets our token, nor an event of a blind task."""
 
 import logging
+import time
 from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
@@ -12,12 +13,14 @@ from backend.label_studio.note import without_tag
 from backend.label_studio.payloads import TaskPayload
 from backend.suggesters import Meter, NoAnswer
 from backend.suggesters.prediction import bare_task, first_prediction, read_prediction
+from backend.suggesters.timeouts import GATEWAY_STATUSES, timed_out
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
 
 log = logging.getLogger(__name__)
 
 _PROJECT_SECRETS = ("token", "task_data_login", "task_data_password")
+_SECONDS = 100
 
 
 class Remote:
@@ -27,7 +30,7 @@ class Remote:
         """`record` stores new facts about a study, given its uid."""
         self._hostname = label_studio_url
         self._record = record
-        self._http = httpx.Client(timeout=httpx.Timeout(100, connect=5))
+        self._http = httpx.Client(timeout=httpx.Timeout(_SECONDS, connect=5))
 
     def source(self, study: Study) -> Source:
         return remote_source(study)
@@ -79,13 +82,16 @@ class Remote:
         return self._record(study.uid, source_revision=revision, source_mark="")
 
     def _post(self, study: Study, route: str, body: object) -> dict[str, Any]:
+        # Only /predict puts the model to work. Silence on another route is a server that is down.
+        late = NoAnswer("timed_out", paid=True) if route == "predict" else NoAnswer("unreachable")
+        began = time.monotonic()
         try:
             response = self._http.post(f"{study.settings.source_url.rstrip('/')}/{route}", json=body)
-        except httpx.ReadTimeout:
-            raise NoAnswer("timed_out") from None
-        except httpx.HTTPError, httpx.InvalidURL:
-            raise NoAnswer("unreachable") from None
+        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            raise (late if timed_out(error, time.monotonic() - began) else NoAnswer("unreachable")) from None
         if not response.is_success:
+            if response.status_code in GATEWAY_STATUSES:
+                raise late
             raise NoAnswer("server_error" if response.is_server_error else "request_rejected")
         try:
             return msgspec.json.decode(response.content, type=dict[str, Any])

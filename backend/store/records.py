@@ -6,6 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from backend.store.studies import key
+from backend.write_guard import before_write
 
 # A plain write after a flush would leave a stump that looks like a study.
 _SAVE = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
@@ -117,6 +118,7 @@ class Records:
         return self.find(uid, kind, name) or kind()
 
     def save(self, uid: str, record: Struct, name: object = "") -> None:
+        before_write()
         self._save([key(uid, "study")], [_field(type(record), name), msgspec.json.encode(record)])
 
     def drop(self, uid: str, kind: type[Struct], name: object = "") -> None:

@@ -18,7 +18,6 @@ from backend.study.handoff import hand_off, plan_handoff, undo_handoff
 from backend.study.prelabel import prelabel, unlabelled
 from backend.study.reconcile import reconcile
 from backend.study.reporting import live_report
-from backend.write_guard import before_write
 from blind_policy.errors import UserError
 from blind_policy.standing import is_ready
 from blind_policy.study import SECOND
@@ -106,7 +105,6 @@ def run(services: Services, uid: str) -> float | None:
                 raise
             except Exception as error:
                 ended = Activity(activity.name, _explain(activity.name, error), now(), failed=True)
-            before_write()
             store.records.save(uid, ended)
             store.records.drop(uid, Attempts)
     store.jobs.schedule("round", uid)
@@ -120,7 +118,6 @@ def _attempt(services: Services, uid: str, name: str) -> str:
         nonlocal told_at
         if time.monotonic() > told_at + 0.5:
             told_at = time.monotonic()
-            before_write()
             store.records.save(uid, Activity(name, f"{what}: {done:,} of {total:,}.", now(), running=True))
 
     if (count := store.records.get(uid, Attempts).count) >= _ATTEMPTS:

@@ -8,7 +8,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ALL = ["predict", "load", "live_report", "files", "certificate", "label_studio"]
+ALL = ["predict", "load", "live_report", "files", "certificate", "label_studio", "releases"]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ALL))
@@ -19,6 +19,7 @@ parser.add_argument(
     "--projects", type=int, nargs="+", default=[1000, 10_000], help="numbers of tasks in real Label Studio"
 )
 parser.add_argument("--data", type=Path, help="a folder with pac-stance.csv and pac-imagenet.csv")
+parser.add_argument("--beside", type=Path, help="the blind-policy program of another release")
 options = parser.parse_args()
 # Without bytecode, both sides' commands would be timed compiling their libraries.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)

@@ -21,8 +21,8 @@ def row(*cells):
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
 
-def ms(seconds):
-    return f"{seconds * 1000:,.1f} ms"
+def ms(seconds, digits=1):
+    return f"{seconds * 1000:,.{digits}f} ms"
 
 
 def p99(times):
@@ -62,8 +62,8 @@ class Client:
         assert response.status == 200, reply
         return time.perf_counter() - started, reply
 
-    def predict(self, tasks, suggested=True):
-        seconds, reply = self.request("/predict", {"label_config": CONFIG, "tasks": tasks})
+    def predict(self, tasks, suggested=True, config=CONFIG):
+        seconds, reply = self.request("/predict", {"label_config": config, "tasks": tasks})
         reply = json.loads(reply)
         assert "error" not in reply and [*map(bool, reply["results"])] == [suggested] * len(tasks), reply
         return seconds

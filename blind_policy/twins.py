@@ -12,9 +12,7 @@ from blind_policy.classification import answering_version
 from blind_policy.exposure import is_labelled, lacks_labels, was_handed
 from blind_policy.ledger import Exposure, Label, Task, Twins, Way
 from blind_policy.study import Study
-from blind_policy.views import View, read_by
-
-__all__ = ["View", "adopt_arm", "link", "share"]
+from blind_policy.views import read_by
 
 
 class _Leak(NamedTuple):

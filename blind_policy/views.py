@@ -13,6 +13,17 @@ from blind_policy.form import Form
 _NOT_SHOWN = re.compile(r"<!--.*?-->|<Style\b.*?</Style>", re.DOTALL | re.IGNORECASE)
 
 
+class Content(Struct):
+    """`key` is the same for texts that look the same, and empty if nothing is shown, which makes no twins.
+
+    `spelling` tells apart twins whose spacing or accents differ, as the offsets of their spans then do.
+    """
+
+    key: str
+    spelling: str
+    length: int
+
+
 class View(Struct, frozen=True):
     """The `variables` of a task's data that a label config shows.
 
@@ -22,23 +33,19 @@ class View(Struct, frozen=True):
     variables: tuple[str, ...]
     form: Form | None = None
 
-    def texts(self, data: Data) -> list[str]:
+    def key(self, data: Data) -> str:
+        return self.form.fingerprint(data)[0] if self.form else self.read(data).key
+
+    def read(self, data: Data) -> Content:
         # A plain text file is imported under this key, and webhooks do not rename it.
         values = (
             [data["$undefined$"]] if "$undefined$" in data else [look_up(data, v) for v in self.variables]
         )
-        return [text for value in values if (text := as_text(value)).strip()]
-
-    def key(self, data: Data) -> str:
-        """The same for texts that look the same. Empty if nothing is shown, which makes no twins."""
-        if self.form:
-            return self.form.fingerprint(data)[0]
-        return _digest([*map(_as_seen, self.texts(data))], 10)
-
-    def spelling(self, data: Data) -> str:
-        """Tells apart twins whose spacing or accents differ, as the offsets of their spans then do."""
-        texts = self.texts(data)
-        return "" if all(text == _as_seen(text) for text in texts) else _digest(texts, 4)
+        texts = [text for value in values if (text := as_text(value)).strip()]
+        as_seen = [" ".join(normalize("NFC", text).split()) for text in texts]
+        return Content(
+            _digest(as_seen, 10), "" if texts == as_seen else _digest(texts, 4), sum(map(len, texts))
+        )
 
 
 @lru_cache(maxsize=256)
@@ -52,10 +59,6 @@ def read_by(form: Form) -> set[str]:
     """The variables that a model is given."""
     templates = [item.template for item in form.inputs] + [getattr(c, "from_data", "") for c in form.controls]
     return {name.rstrip(".") for template in templates for name in VARIABLE.findall(template)}
-
-
-def _as_seen(text: str) -> str:
-    return " ".join(normalize("NFC", text).split())
 
 
 def _digest(texts: list[str], size: int) -> str:

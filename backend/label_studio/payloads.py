@@ -228,9 +228,9 @@ def read_task(task: TaskPayload, study: Study | None, at: int, complete: bool = 
         complete=complete,
     )
     if study:
-        seen.contents = tuple(view.key(task.data) for view in study.views)
-        seen.spelling = study.views[0].spelling(task.data)
-        seen.length = sum(map(len, study.views[0].texts(task.data)))
+        content = study.views[0].read(task.data)
+        seen.contents = (content.key, *(view.key(task.data) for view in study.views[1:]))
+        seen.spelling, seen.length = content.spelling, content.length
         # A study that is running has no version while its label config cannot be read.
         if study.version or not study.periods:
             seen.preselected = read_config(study.label_config).preselects(task.data)

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from blind_policy.ledger import Task
 from blind_policy.study import Study
-from blind_policy.tally import Tally, count_tasks
+from blind_policy.tally import Cell, count_tasks
 from blind_policy.twins import adopt_arm, link, share
 
 decode_task = msgspec.msgpack.Decoder(Task).decode
@@ -43,6 +43,8 @@ class Edit:
             task = self.tasks[key]
             if task.content and (key not in self._before or self._before[key].content != task.content):
                 arrived[task.content].append(task)
+        if not arrived:
+            return
         names = {
             content: {content}.union(*(former[t.key] for t in new)) - {""} for content, new in arrived.items()
         }
@@ -65,6 +67,8 @@ class Edit:
             for record in (task, self._before.get(key))
             if record and record.twins and self._changed(key)
         }
+        if not (new or contents):
+            return
         self._load(contents.union(*({task.content, *task.former} for task in new)) - {""})
         for task in new:
             for content in filter(None, (task.content, *task.former)):
@@ -75,9 +79,11 @@ class Edit:
     def changed(self) -> list[Task]:
         return [task for key, task in self.tasks.items() if self._changed(key)]
 
-    def steps(self, basis: str) -> tuple[Counter[str], Tally]:
+    def steps(self, basis: str) -> tuple[Mapping[str, int], Mapping[Cell, int]]:
         """How the totals and the tally move. Marks each record that it counts with the tally's `basis`."""
-        counted = {task.key: task for task in self.changed()}
+        counted = {key: task for key, task in self.tasks.items() if self._counts_otherwise(key)}
+        if not counted:
+            return {}, {}
         before = [self._before[key] for key in counted if key in self._before]
         # Twins' labels are one cluster, so they are counted again together.
         for content in {task.content for task in (*counted.values(), *before) if task.twins and task.labels}:
@@ -106,9 +112,16 @@ class Edit:
         entries = ((c, self._entries[c], " ".join(keys).encode()) for c, keys in self._members.items())
         return records, [(content, old, new * (new != old)) for content, old, new in entries]
 
-    def _changed(self, key: str) -> bool:
-        task, before = self.tasks[key], self._before.get(key)
+    def _changed(self, key: str, before: Task | None = None) -> bool:
+        task, before = self.tasks[key], before or self._before.get(key)
         return before is None or replace(before, listed_at=task.listed_at, stated_at=task.stated_at) != task
+
+    def _counts_otherwise(self, key: str) -> bool:
+        """An exposure bears on no count until the task has a label, so a suggestion needs no counting."""
+        task, before = self.tasks[key], self._before.get(key)
+        return self._changed(
+            key, replace(before, exposures=task.exposures) if before and not task.labels else None
+        )
 
     def _group(self, content: str) -> list[Task]:
         return [task for key in self._members[content] if (task := self.tasks[key]).content == content]

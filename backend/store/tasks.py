@@ -1,7 +1,7 @@
 """The ledger in Redis: one record per task, changed only by compare-and-set, with a tally kept in step."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 from itertools import batched, compress
 from typing import Any, NamedTuple
 
@@ -248,8 +248,9 @@ def _upgrade(study: Study, task: Task) -> Sequence[str]:
     return ()
 
 
-def _keys(uid: str) -> list[str]:
-    return [key(uid, "study"), key(uid, "tasks"), key(uid, "tally"), key(uid, "contents")]
+@cache
+def _keys(uid: str) -> tuple[str, ...]:
+    return key(uid, "study"), key(uid, "tasks"), key(uid, "tally"), key(uid, "contents")
 
 
 def _basis(study: Study) -> str:

@@ -38,7 +38,7 @@ def test_promises_and_counts_hold_whatever_the_admin_does(seed, new_team):
 @pytest.mark.parametrize(
     ("sabotage", "violation"),
     [
-        ('import blind_policy.twins as t; t.View.key = lambda self, data: ""', SERVED_BLIND),
+        ('import blind_policy.views as v; v.View.read = lambda *_: v.Content("", "", 0)', SERVED_BLIND),
         ("import blind_policy.exposure as e; e.withdrawal_due = lambda *_: False", NOTE_SERVED),
     ],
     ids=["twins", "withdrawal"],

@@ -43,6 +43,15 @@ class Page(Struct):
     total: int
 
 
+class Numbered(Struct):
+    id: int
+
+
+class IdPage(Struct):
+    tasks: list[Numbered]
+    total: int
+
+
 class Bearer(Struct):
     access: str
 
@@ -133,6 +142,36 @@ class LabelStudio:
         """Passes over any task that has been labelled since the caller last looked."""
         unlabelled = _where(("total_annotations", "equal", "Number", 0))
         self.act("predictions_to_annotations", project, ids, model_version=version, **unlabelled)
+
+    def delete_only_annotation(self, project: int, ids: Sequence[int], author: int | None) -> None:
+        """Passes over any task that has a second annotation or a draft, which the action would delete too."""
+        alone = [("draft_exists", "equal", "Boolean", False), ("total_annotations", "less", "Number", 2)]
+        self.act("delete_tasks_annotations", project, ids, annotator=author, **_where(*alone))
+
+    def annotations_with_drafts(self, task: int) -> set[int]:
+        """Anyone's drafts. A listing of tasks shows only those of the token's owner."""
+        return {draft["annotation"] for draft in self.call("GET", f"/api/tasks/{task}/drafts")} - {None}
+
+    def unfinished_with_prediction(self, project: int, name: str) -> list[int]:
+        """The ids of the tasks that are not completed and have a prediction whose version contains `name`."""
+        found: list[int] = []
+        while True:
+            query = _where(
+                ("completed_at", "empty", "Datetime", True),
+                ("predictions_model_versions", "contains", "List", [name]),
+                # Pages by number would shift as people finish tasks.
+                ("id", "greater", "Number", found[-1] if found else 0),
+            )
+            params = {"project": project, "include": "id", "page_size": _LISTED_AT_MOST}
+            params["query"] = json.dumps(query | {"ordering": ["tasks:id"]})
+            response = self.request("GET", "/api/tasks/", params=params)
+            page = decode(response.content, IdPage, "Label Studio's task list")
+            found += sorted({task.id for task in page.tasks})
+            if not page.tasks or page.total <= len(page.tasks):
+                return found
+
+    def change_task(self, task: int, **fields: object) -> None:
+        self.call("PATCH", f"/api/tasks/{task}/", fields)
 
     def project(self, number: int) -> tuple[Project, int]:
         """The project, and the time by Label Studio's own clock, to the second."""

@@ -82,6 +82,6 @@ def _standing(study: Study, cells: Cells, report: Report) -> Iterator[Notice]:
         if round_.passed:
             text = f"Round {round_.number} certified the model at {round_.threshold:.0%} agreement."
             yield Notice("certified", f"certified-{round_.number}", text)
-        if round_.state == "revoked":
+        if round_.revoked:
             text = f"The audit revoked the certificate of round {round_.number}: agreement has fallen."
             yield Notice("revoked", f"revoked-{round_.number}", text)

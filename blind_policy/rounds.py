@@ -11,7 +11,7 @@ from blind_policy.assignment import draw
 from blind_policy.certificate import passes, prefixes_of, weigh
 from blind_policy.classification import Outcome, classify
 from blind_policy.estimates import Share, wilson
-from blind_policy.exposure import is_labelled
+from blind_policy.exposure import is_labelled, lacks_labels
 from blind_policy.ledger import Task
 from blind_policy.study import Evidence, Round, RoundState, Study
 
@@ -55,7 +55,20 @@ def voided(study: Study) -> Study:
 
 
 def joins_population(task: Task) -> bool:
-    return not (task.deleted or task.exposures or task.predictions or task.labels or task.covered)
+    """Its exposures include those of its twins, deleted ones too."""
+    touched = task.exposures or task.predictions or task.labels or task.covered
+    return not (task.deleted or task.preselected or touched)
+
+
+def population_of(tasks: Iterable[Task]) -> list[Task]:
+    """A task whose twin stays with people could never be handed over, and would only cost the round power."""
+    joining, staying = [], set()
+    for task in tasks:
+        if joins_population(task):
+            joining.append(task)
+        elif task.twins and lacks_labels(task):
+            staying.add(task.content)
+    return [task for task in joining if task.content not in staying]
 
 
 def whole_is_likely(agree: int, n: int, threshold: float) -> bool:
@@ -111,17 +124,31 @@ def first_blind(round_: Round, outcomes: Iterable[Outcome]) -> bool | None:
 
 
 def audited(study: Study, round_: Round, task: Task) -> bool | None:
-    """Compared with the answer that was certified, whatever model or rule has come since."""
-    blind = next((o for o in classify(study, task) if o.kind == "drawn"), None)
-    answer = task.answers.get(round_.version)
-    if blind is None or answer is None:
+    """Compared with the answer that was certified, whatever model or rule has come since.
+
+    A label that may have seen the answer counts only if it disagrees. Otherwise, restoring a backup would
+    take back the disagreements that revoked a certificate.
+    """
+    answer, form = task.answers.get(round_.version), study.versions[round_.version].form
+    if answer is None:
         return None
-    return study.versions[round_.version].form.agree(blind.result, answer.result, round_.rule)
+    for label, outcome in zip(task.labels, classify(study, task), strict=True):
+        if outcome.kind == "drawn":
+            return form.agree(outcome.result, answer.result, round_.rule)
+        doubted = label.given if label.drawn and outcome.reason == "uncertain_after_rollback" else None
+        if doubted and not form.agree(doubted.result, answer.result, round_.rule):
+            return False
+    return None
+
+
+def revoked(round_: Round) -> Round:
+    return replace(round_, state="revoked", revoked=True)
 
 
 def awaits_label(task: Task) -> bool:
     """Whether a person could still give the task its first blind label."""
-    return not (task.deleted or task.exposures or task.predictions or is_labelled(task))
+    spoilt = task.exposures or task.predictions or task.preselected or task.outdated
+    return not (task.deleted or spoilt or is_labelled(task))
 
 
 def member_state(round_: Round, task: Task, outcomes: Sequence[Outcome]) -> MemberState:
@@ -132,7 +159,10 @@ def member_state(round_: Round, task: Task, outcomes: Sequence[Outcome]) -> Memb
     if agrees is not None:
         return "agree" if agrees else "disagree"
     failure = task.failures.get(round_.version)
-    return "lost" if task.deleted or is_labelled(task) or (failure and failure.paid) else "open"
+    unanswerable = task.outdated or (failure and failure.paid)
+    # Its machine label would show the answer to whoever labels a twin that the round cannot hand over.
+    tied = task.twins and round_.number not in task.twins.rounds
+    return "lost" if task.deleted or is_labelled(task) or unanswerable or tied else "open"
 
 
 class Stage(NamedTuple):

@@ -96,10 +96,14 @@ def after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
     handoff.labels, handoff.agree = round_.handed.n, round_.handed.n - round_.handed.misses
     handoff.audit = audit
     command = f"blind-policy handoff {study.project}"
+    fallen = f"The audit found agreement under {round_.threshold:.0%}: {audit.agree:,} of {audit.n:,}."
     if round_.state == "undone":
         handoff.advice = [
             "The handoff was undone. Its tasks stay exposed, so no later round can include them."
         ]
+        if round_.revoked:
+            handoff.status = "revoked"
+            handoff.advice.insert(0, f"{fallen} That revoked the certificate of round {round_.number}.")
         return handoff
     if round_.state == "handing_off":
         handoff.status = "certified"
@@ -109,8 +113,8 @@ def after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
     elif round_.state == "revoked":
         handoff.status = "revoked"
         handoff.advice = [
-            f"The audit found agreement under {round_.threshold:.0%}: {audit.agree:,} of {audit.n:,}. The "
-            f"machine labels are marked as revoked in exports, and `{command} --undo` removes them."
+            f"{fallen} The machine labels are marked as revoked in exports, and "
+            f"`{_undo_command(study, round_)}` removes them."
         ]
     else:
         handoff.status = "handed_off"
@@ -124,6 +128,30 @@ def after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
             + reach
         ]
     return handoff
+
+
+def earlier_handoffs(study: Study, machine_labels: int) -> list[str]:
+    """What stays on record, however the last round stands."""
+    found = []
+    for round_ in (round_ for round_ in study.rounds[:-1] if round_.revoked):
+        since = (
+            "Its handoff was undone."
+            if round_.state == "undone"
+            else f"Its machine labels are still there, and `{_undo_command(study, round_)}` removes them."
+        )
+        found.append(f"The audit revoked the certificate of round {round_.number}. {since}")
+    if machine_labels and not any(round_.handed for round_ in study.rounds):
+        found.append(
+            f"{machine_labels:,} labels are from a handoff that this study has no record of, as after a "
+            f"restore, so no certificate covers them. `blind-policy handoff {study.project} --undo` removes "
+            "them."
+        )
+    return found
+
+
+def _undo_command(study: Study, round_: Round) -> str:
+    choice = f" --round {round_.number}" if len(study.rounds) > 1 else ""
+    return f"blind-policy handoff {study.project} --undo{choice}"
 
 
 def _describing(round_: Round, evidence: Evidence) -> Handoff:

@@ -27,6 +27,12 @@ def _project(text: str) -> int:
     return int(text)
 
 
+def _round(text: str) -> int:
+    if not text.isdecimal():
+        raise argparse.ArgumentTypeError(f"{text!r} is not a round's number")
+    return int(text)
+
+
 def _port(text: str) -> int:
     if not text.isdecimal() or not 0 < int(text) < 65536:
         raise argparse.ArgumentTypeError(f"{text!r} is not a port number")
@@ -121,6 +127,9 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
     handoff = add("handoff", "handing_off.handoff", "write the model's labels for what is certified")
     handoff.add_argument("--undo", action="store_true", help="remove the labels that the handoff wrote")
+    handoff.add_argument(
+        "--round", metavar="N", type=_round, help="the handoff to undo, if there are several"
+    )
     for spending in (prelabel, certify, handoff):
         spending.add_argument("-y", "--yes", action="store_true", help="do not ask first")
 

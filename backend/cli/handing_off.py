@@ -7,9 +7,10 @@ from backend.formats.text import printable
 from backend.services import Services
 from backend.study import certification
 from backend.study import prelabel as prelabelling
-from backend.study.handoff import hand_off, plan_handoff, undo_handoff
+from backend.study.handoff import hand_off, plan_handoff, repair_handoffs
 from backend.study.reconcile import reconcile
 from backend.study.reporting import bring_up_to_date, live_report
+from backend.study.undo import plan_undo, undo_handoff
 from backend.study.worker import Worker
 from backend.suggesters import REASONS
 from blind_policy.errors import UserError
@@ -55,18 +56,16 @@ def certify(arguments: Namespace) -> None:
 
 
 def handoff(arguments: Namespace) -> None:
+    if arguments.round is not None and not arguments.undo:
+        raise UserError("--round chooses the handoff to undo; add --undo, or leave it out.")
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
         if arguments.undo:
-            removed, kept = undo_handoff(services, uid)
-            print(
-                f"Removed {removed:,} machine labels."
-                + (f" Kept {kept:,} that people have edited." if kept else "")
-            )
+            print(undo_handoff(services, uid, plan_undo(services, uid, arguments.round).round))
             return
         plan = plan_handoff(services, uid)
         if plan.round.state == "handed_off":
-            print(f"Round {plan.round.number} has been handed off already.")
+            print(plan, *repair_handoffs(services, uid) or ["Nothing needed repair."])
         else:
             confirm(plan, arguments.yes)
             print(f"Wrote {hand_off(_with_a_worker(services), uid, plan):,} machine labels.")

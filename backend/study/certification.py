@@ -6,12 +6,14 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backend.clock import now
+from backend.label_studio.label_config import read_config
 from backend.label_studio.queue_tab import fill_queue_tab, queue_link
 from backend.services import Services
 from backend.store import Store
 from backend.store.records import Orders, Queue
 from backend.study.changes import add_round, change_round
 from backend.study.prelabel import Wanted, prelabel, require_model, unanswered
+from backend.study.reconcile import reconcile
 from backend.study.round_view import WAVE, Head, RoundView
 from blind_policy import rounds, standing
 from blind_policy.errors import UserError
@@ -49,11 +51,14 @@ def plan_round(
 ) -> Plan | None:
     """None if a round is open already. Unless told, it chooses from the blind labels given so far."""
     store = services.store
+    if not store.studies.get(uid).knows_twins:
+        reconcile(services, uid)
     study, cells = store.tasks.tally(uid)
     require_model(study)
     if study.rounds and not _may_follow(RoundView(store, study, cells), study, restart):
         return None
-    population = [task for task in store.tasks.scan(uid) if rounds.joins_population(task)]
+    _require_blindness(study)
+    population = rounds.population_of(store.tasks.scan(uid))
     if len(population) < rounds.SMALLEST_POPULATION:
         raise UserError(
             f"Only {len(population):,} tasks are unlabelled and never exposed, and a round needs "
@@ -67,6 +72,20 @@ def plan_round(
             not likely and figures.calibration is not None and len(population) >= 2 * rounds.SMALLEST_CUT
         )
     return Plan(len(population), partial, unanswered(services, study, population if partial else []))
+
+
+def require_twins(study: Study) -> None:
+    if not study.knows_twins:
+        raise UserError(
+            f"The tasks of project {study.project} are still being read again, to find those that show the "
+            "same content; try again in a minute."
+        )
+
+
+def _require_blindness(study: Study) -> None:
+    require_twins(study)
+    if problems := read_config(study.label_config).preselected:
+        raise UserError(f"No round can open. {problems[0]}")
 
 
 def _may_follow(view: RoundView, study: Study, restart: bool) -> bool:
@@ -89,10 +108,14 @@ def open_round(services: Services, uid: str, plan: Plan) -> None:
         study = store.studies.get(uid)
         if len(study.rounds) > len(before.rounds):
             return
+        if study.rounds and study.rounds[-1].state == "handed_off":
+            # Only the last round is ever moved on, so this is its audit's last chance to revoke.
+            step_held(services, uid)
+            study = store.studies.get(uid)
+        _require_blindness(study)
         last = study.rounds[-1] if study.rounds else None
-        confidences = {
-            t.key: _confidence(t, study.version) for t in store.tasks.scan(uid) if rounds.joins_population(t)
-        }
+        population = rounds.population_of(store.tasks.scan(uid))
+        confidences = {task.key: _confidence(task, study.version) for task in population}
         if last and last.state == "opening":
             round_ = last
         else:
@@ -139,7 +162,7 @@ def step_held(services: Services, uid: str) -> None:
     view = RoundView(store, study, cells)
     moved = rounds.advance(view.round, view.stage)
     if moved.state == "handed_off" and view.audit().revokes:
-        moved = replace(moved, state="revoked")
+        moved = rounds.revoked(moved)
     if moved != view.round:
         view = RoundView(store, change_round(store, uid, view.round, moved), cells)
 
@@ -188,6 +211,13 @@ def release(_: Study, task: Task) -> None:
 
 
 def handoff_of(services: Services, study: Study, cells: Cells, figures: Figures) -> Handoff:
+    handoff = _last_round(services, study, cells, figures)
+    handoff.machine_labels = cells.counts("", "excluded")["written_by_handoff"]
+    handoff.advice += standing.earlier_handoffs(study, handoff.machine_labels)
+    return handoff
+
+
+def _last_round(services: Services, study: Study, cells: Cells, figures: Figures) -> Handoff:
     if not study.rounds:
         return standing.before_any_round(study, figures)
     view = RoundView(services.store, study, cells)
@@ -204,7 +234,6 @@ def handoff_of(services: Services, study: Study, cells: Cells, figures: Figures)
     else:
         spoilt = view.spoilt(len(round_.passed)) if round_.state == "collecting" else 0
         handoff = standing.during_round(study, round_, view.stage, spoilt)
-    handoff.machine_labels = cells.counts("", "excluded")["written_by_handoff"]
     queue = services.store.records.get(study.uid, Queue)
     if head := view.being_labelled():
         wave = set(queue.wave)

@@ -1,4 +1,4 @@
-"""Hands over the tasks that a certificate covers, and undoes that."""
+"""Hands over the tasks that a certificate covers."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,38 +7,43 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from backend.clock import now
-from backend.label_studio.installation import Installation
 from backend.services import Services
-from backend.store.records import Link, Orders
-from backend.study.certification import handoff_of, release, step, step_held
+from backend.store.records import Orders
+from backend.study.certification import handoff_of, release, require_twins, step, step_held
 from backend.study.changes import change_round
-from backend.study.machine_labels import remove_labels, write_labels
+from backend.study.handed_tasks import finish_tasks, still_served
+from backend.study.machine_labels import select_our_model, write_labels
 from backend.study.prelabel import Wanted, prelabel, unanswered
-from backend.study.reconcile import read_project, reconcile
+from backend.study.reconcile import reconcile
 from backend.study.round_view import RoundView
-from blind_policy import rounds
-from blind_policy.audit import audit_size
-from blind_policy.classification import classify
+from blind_policy import handing, rounds
 from blind_policy.errors import UserError
+from blind_policy.exposure import is_labelled
 from blind_policy.ledger import Task
 from blind_policy.report import build_report
 from blind_policy.report.model import Handoff
 from blind_policy.study import Round, Study
+lazy from backend.study import undo
 
 
 class Plan(NamedTuple):
-    """`audit` of the `covered` tasks are held back. `wanted` are the answers still to be paid for."""
+    """Of the `covered` tasks, the `audit` and its `twins` are held back. `wanted` answers cost money."""
 
     round: Round
     cut: int
     covered: int
     audit: int
+    twins: int
     wanted: Wanted
 
     def __str__(self) -> str:
+        if self.round.state == "handed_off":
+            return f"Round {self.round.number} has been handed off already, so its tasks are only checked."
+        twins = f", with {self.twins:,} more that show the same content" if self.twins else ""
         return (
-            f"Round {self.round.number} covers {self.covered:,} tasks: {self.covered - self.audit:,} get the "
-            f"model's label, and {self.audit:,} are held back for the audit. {self.wanted.estimate}"
+            f"Round {self.round.number} covers {self.covered:,} tasks: "
+            f"{self.covered - self.audit - self.twins:,} get the model's label, and {self.audit:,} are held "
+            f"back for the audit{twins}. {self.wanted.estimate}"
         )
 
 
@@ -53,19 +58,17 @@ def plan_handoff(services: Services, uid: str) -> Plan:
         raise UserError(f"Project {study.project} has no current certificate: {_missing(study, status)}")
     view = RoundView(store, study, cells)
     round_ = view.round
-    if round_.handed:
-        return Plan(
-            round_,
-            round_.handed.cut,
-            round_.handed.covered,
-            len(view.orders.audit),
-            unanswered(services, study, []),
-        )
-    certificate = rounds.certificate_of(round_, view.stage)
-    assert certificate is not None
-    tasks = (task for task in store.tasks.scan(uid) if _is_open(study, round_, certificate.cut, task))
-    audit = audit_size(certificate.covered, study.settings.audit_rate)
-    return Plan(round_, certificate.cut, certificate.covered, audit, unanswered(services, study, tasks))
+    evidence = round_.handed or rounds.certificate_of(round_, view.stage)
+    assert evidence is not None
+    if round_.state == "handed_off":
+        nothing = unanswered(services, study, [])
+        return Plan(round_, evidence.cut, evidence.covered, len(view.orders.audit), 0, nothing)
+    require_twins(study)
+    tasks = _to_hand_over(services, study, round_, evidence.cut)
+    audit = view.orders.audit if round_.handed else handing.draw_audit(study, round_, tasks)
+    wanted = unanswered(services, study, tasks if study.version == round_.version else [])
+    twins = handing.twins_held_back(tasks, audit)
+    return Plan(round_, evidence.cut, evidence.covered, len(audit), twins, wanted)
 
 
 def _missing(study: Study, status: Handoff) -> str:
@@ -84,74 +87,92 @@ def _missing(study: Study, status: Handoff) -> str:
     return status.advice[0][0].lower() + status.advice[0][1:]
 
 
-def _is_open(study: Study, round_: Round, cut: int, task: Task) -> bool:
-    if task.rounds.get(round_.number, cut + 1) > cut:
-        return False
-    return rounds.member_state(round_, replace(task, covered=0), classify(study, task)) == "open"
+def _to_hand_over(services: Services, study: Study, round_: Round, cut: int) -> list[Task]:
+    tasks = services.store.tasks.scan(study.uid)
+    if round_.handed:
+        return [t for t in tasks if t.covered == round_.number and not (t.deleted or is_labelled(t))]
+    return [task for task in tasks if handing.is_open(study, round_, cut, task)]
 
 
 @contextmanager
-def _working(services: Services, uid: str) -> Iterator[None]:
-    with services.store.claims.hold(f"handoff:{uid}"), services.store.claims.hold(f"round:{uid}"):
+def working(services: Services, uid: str) -> Iterator[None]:
+    """For whoever adds, repairs or removes machine labels."""
+    store = services.store
+    with store.claims.hold(f"handoff:{uid}"), store.claims.hold(f"round:{uid}"):
         yield
-        # Importing or deleting predictions can switch the project's selected model.
-        link, study = services.store.records.find(uid, Link), services.store.studies.get(uid)
-        if link and link.tab is not None:
-            Installation(services.label_studio, read_project(services, study)[0]).ensure_project(link.tab)
-        step_held(services, uid)
-    services.store.jobs.schedule("reconcile", uid)
+        study = store.studies.get(uid)
+        select_our_model(services, study)
+        if study.rounds:
+            step_held(services, uid)
+    store.jobs.schedule("reconcile", uid)
 
 
 def hand_off(services: Services, uid: str, plan: Plan) -> int:
-    """Gives the number of labels written now."""
+    """Gives the number of labels written now. A round that is handed off already is only checked."""
     store = services.store
-    prelabel(services, store.studies.get(uid), plan.wanted.keys)
-    with _working(services, uid):
+    if plan.round.state != "handed_off":
+        _answer_todays_texts(services, uid, plan)
+    with working(services, uid):
         study = store.studies.get(uid)
-        if study.rounds[-1].number == plan.round.number and study.rounds[-1].state in (
-            "collecting",
-            "closed",
-        ):
-            study = _cover(services, study, plan.cut)
-        round_ = study.rounds[-1]
+        round_ = study.rounds[plan.round.number - 1]
         if round_.state == "handed_off":
+            finish_tasks(services, study)
             return 0
+        require_twins(study)
+        if round_.state in ("collecting", "closed"):
+            study = _cover(services, study, plan.cut)
+            round_ = study.rounds[plan.round.number - 1]
         if round_.state != "handing_off":
             raise UserError(
                 "The certificate went stale before anything was written; run `blind-policy certify`."
             )
         written = write_labels(services, study, round_)
+        written -= finish_tasks(services, study).given_back
+        # Had the label config come to show other fields meanwhile, some answers would have been withheld.
+        require_twins(store.studies.get(uid))
         change_round(store, uid, round_, replace(round_, state="handed_off"))
-        return written
+        return len(written)
+
+
+def _answer_todays_texts(services: Services, uid: str, plan: Plan) -> None:
+    """Label Studio sends no webhook for an edit, and confirming and answering can take hours."""
+    keys, version = plan.wanted.keys, plan.round.version
+    for _ in range(2):
+        prelabel(services, services.store.studies.get(uid), keys)
+        reconcile(services, uid)
+        study = services.store.studies.get(uid)
+        tasks = _to_hand_over(services, study, plan.round, plan.cut) if study.version == version else []
+        if not (keys := [t.key for t in tasks if version not in t.answers and version not in t.failures]):
+            return
 
 
 def _cover(services: Services, study: Study, cut: int) -> Study:
     """Fixes the exact set, tests it once more, and draws the audit from it."""
     store, uid, round_ = services.store, study.uid, study.rounds[-1]
-    members = [task.key for task in store.tasks.scan(uid) if round_.number in task.rounds]
+    members = [task for task in store.tasks.scan(uid) if round_.number in task.rounds]
+    chosen = {task.key for task in handing.coverable(study, round_, cut, members)}
 
     def cover(study: Study, task: Task) -> Task:
-        covered = _is_open(study, round_, cut, task) and round_.version in task.answers
+        covered = task.key in chosen and handing.is_open(study, round_, cut, task)
         task.covered = round_.number if covered else 0
         return task
 
-    covered = [task for task in store.tasks.update(uid, members, cover).values() if task.covered]
+    marked = store.tasks.update(uid, (task.key for task in members), cover)
+    covered = [task for task in marked.values() if task.covered]
     at = now()
     view = RoundView(store, *store.tasks.tally(uid))
     evidence = view.stage(cut).evidence(len(covered))
     if evidence.certified:
-        size = audit_size(len(covered), study.settings.audit_rate)
-        audit = rounds.audit_order(
-            study, round_, (task.key for task in covered if rounds.awaits_label(task)), size
-        )
+        audit = handing.draw_audit(study, round_, covered)
         store.records.save(uid, Orders(view.orders.cuts, audit), round_.number)
         held_back = set(audit)
         drawn = {key for order in view.orders.cuts for key in order}
+        # A run that was interrupted here may have reserved other tasks for its audit.
+        drawn.update(view.orders.audit)
         store.tasks.update(uid, held_back, lambda _, task: setattr(task, "reserved", True))
         store.tasks.update(uid, drawn - held_back, release)
-        study = change_round(
-            store, uid, round_, replace(round_, state="handing_off", handed=evidence, handed_at=at)
-        )
+        begun = replace(round_, state="handing_off", handed=evidence, handed_at=at, audit=len(audit))
+        study = change_round(store, uid, round_, begun)
     if study.rounds[-1].state != "handing_off":
         store.tasks.update(uid, (task.key for task in covered), lambda _, task: setattr(task, "covered", 0))
     if not evidence.certified:
@@ -164,14 +185,28 @@ def _cover(services: Services, study: Study, cut: int) -> Study:
 
 
 def undo_handoff(services: Services, uid: str) -> tuple[int, int]:
-    """Gives the number of labels removed, and of those kept because a person has edited them."""
-    store = services.store
-    study = store.studies.get(uid)
-    round_ = next((r for r in reversed(study.rounds) if r.handed and r.state != "undone"), None)
-    if round_ is None:
-        raise UserError(f"Project {study.project} has no handoff to undo.")
-    with _working(services, uid):
-        counts = remove_labels(services, study, round_)
-        current = store.studies.get(uid).rounds[round_.number - 1]
-        change_round(store, uid, current, replace(current, state="undone"))
-        return counts
+    undone = undo.undo_handoff(services, uid, undo.plan_undo(services, uid).round)
+    return undone.removed, undone.corrected + undone.drafted
+
+
+def handoff_problems(services: Services, study: Study) -> Iterator[str]:
+    """For `doctor`."""
+    if not _is_under_way(services, study) and (count := len(still_served(services, study))):
+        yield f"Label Studio still serves {count:,} tasks that were handed off and show the model's answer."
+
+
+def repair_handoffs(services: Services, uid: str) -> list[str]:
+    """Gives what changed. An unfinished handoff is left to be resumed, since it needs its predictions."""
+    if not any(handoff_problems(services, services.store.studies.get(uid))):
+        return []
+    with working(services, uid):
+        study = services.store.studies.get(uid)
+        return [] if _is_unfinished(study) else finish_tasks(services, study).sentences()
+
+
+def _is_under_way(services: Services, study: Study) -> bool:
+    return _is_unfinished(study) or services.store.claims.is_held(f"handoff:{study.uid}")
+
+
+def _is_unfinished(study: Study) -> bool:
+    return any(round_.state == "handing_off" for round_ in study.rounds)

@@ -10,26 +10,9 @@ from backend.label_studio.client import LabelStudioError
 from backend.local.processes import Process
 from backend.study.handoff import hand_off, plan_handoff
 from tests.support import choices, eventually
+from tests.support.handing_off import annotations, label_queue, submit
 from tests.support.model_server import completion, text_of
 from tests.support.stack import BIN
-
-
-def submit(study, task, label="Positive", **fields):
-    study.call(
-        "POST", f"/api/tasks/{task}/annotations/", {"result": choices(label), "lead_time": 2.0, **fields}
-    )
-
-
-def label_queue(study, label=lambda task: "Positive", until=lambda status: status["status"] != "collecting"):
-    while not until(status := study.report()["handoff"]):
-        assert status["queue"]
-        for task in status["queue"][:25]:
-            submit(study, task, label(task))
-    return status
-
-
-def annotations(study):
-    return {number: task["annotations"] for number, task in study.listed().items()}
 
 
 def test_certify_handoff_audit_and_undo(project, annotator, tmp_path):

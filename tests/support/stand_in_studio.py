@@ -24,6 +24,8 @@ _ROUTES = {
     "/api/projects/1/exports/1": "snapshot", "/api/users/": "users", "/api/version/": "version",
     "/api/projects/1/exports/1/download": "download", "/api/projects/1/import/predictions": "imported",
     "/api/tasks/": "listing", "/api/tasks/<int:number>/": "patch", "/api/dm/actions/": "action",
+    "/api/tasks/<int:number>/drafts": "drafts",
+    "/api/<any(annotations, predictions):kind>/<int:number>/": "delete",
     "/api/<any(ml, webhooks):kind>/": "things", "/api/<any(ml, webhooks):kind>/<int:number>": "things",
     "/api/dm/<kind>/": "things", "/api/dm/<kind>/<int:number>": "things",
 }  # fmt: skip
@@ -55,8 +57,13 @@ class StandInStudio(Receiver):
     def store(self, task, kind, item):
         with self.lock:
             task[kind].append({"id": next(self._ids), "created_at": iso(now())} | item)
-            task |= {"updated_at": iso(now()), f"total_{kind}": len(task[kind])}
+            self._recount(task)
             return task[kind][-1]
+
+    def _recount(self, task):
+        task |= {f"total_{kind}": len(task[kind]) for kind in ("annotations", "predictions")}
+        people = {made["completed_by"] for made in task["annotations"]}
+        task |= {"updated_at": iso(now()), "is_labeled": len(people) >= task["overlap"]}
 
     def _answer(self, request):
         name, values = self._map.match(request.path)
@@ -109,13 +116,31 @@ class StandInStudio(Receiver):
             found = [self.tasks[number] for number in query["selectedItems"]["included"]]
         elif (first := query["filters"]["items"][0])["filter"].endswith("updated_at"):
             found = [task for task in found if task["updated_at"] > first["value"]]
+        elif first["filter"].endswith("completed_at"):
+            _, (name,), after = (item["value"] for item in query["filters"]["items"])
+            found = [
+                {"id": task["id"]}
+                for task in found
+                if task["id"] > after
+                and not task.get("is_labeled")
+                and any(name in p["model_version"] for p in task["predictions"])
+            ]
         else:
             found = [task for task in found if not task["annotations"]]
         return {"tasks": found[: int(request.args["page_size"])], "total": len(found)}
 
     def _patch(self, request, number):
-        self.notes_written[number] += 1
+        self.notes_written[number] += "overlap" not in request.json
         self.tasks[number] |= request.json | {"updated_at": iso(now())}
+
+    def _drafts(self, request, number):
+        return self.tasks[number].get("drafts", [])
+
+    def _delete(self, request, kind, number):
+        for one in self.tasks.values():
+            if any(item["id"] == number for item in one[kind]):
+                one[kind] = [item for item in one[kind] if item["id"] != number]
+                self._recount(one)
 
     def _imported(self, request):
         for prediction in request.json:
@@ -125,6 +150,11 @@ class StandInStudio(Receiver):
         for one in map(self.tasks.get, request.json["selectedItems"]["included"]):
             if request.args["id"] == "delete_tasks_predictions":
                 one |= {"predictions": [], "total_predictions": 0}
+            if request.args["id"] == "delete_tasks_annotations":
+                if len(one["annotations"]) < 2 and not one.get("drafts"):
+                    one["annotations"] = []
+                    self._recount(one)
+                continue
             parents = {made.get("parent_prediction") for made in one["annotations"]}
             for p in one["predictions"]:
                 if p["model_version"] == request.json["model_version"] and p["id"] not in parents:

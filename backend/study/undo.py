@@ -1,0 +1,128 @@
+"""Takes a handoff's labels out of Label Studio again, and leaves people's work as it is."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import batched
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from backend.progress import progress
+from backend.services import Services
+from backend.study.certification import step
+from backend.study.changes import change_round
+from backend.study.handed_tasks import give_back
+from backend.study.handoff import working
+from backend.study.machine_labels import refresh
+from backend.study.reconcile import reconcile
+from blind_policy.exposure import was_handed
+from blind_policy.handing import (
+    UNRECORDED,
+    Handed,
+    choose_handoff,
+    handed_predictions,
+    handoffs,
+    machine_labels,
+    removable_labels,
+    round_of,
+)
+from blind_policy.ledger import Task
+from blind_policy.study import Study
+
+_BATCH = 200
+
+
+class Undone(NamedTuple):
+    """Of the labels that stay, people have `corrected` some, and have `drafted` a change to the others."""
+
+    round: int
+    removed: int
+    corrected: int
+    drafted: int
+
+    def __str__(self) -> str:
+        source = "" if self.round == UNRECORDED else f" of round {self.round}"
+        text = f"Removed {self.removed:,} machine labels{source}."
+        if self.corrected:
+            text += f" Kept {self.corrected:,} that people have edited."
+        if self.drafted:
+            text += f" Kept {self.drafted:,} that someone is editing; undo again once those drafts are gone."
+        return text
+
+
+def list_handoffs(services: Services, uid: str) -> list[Handed]:
+    """Reads Label Studio first: it may hold a handoff that Redis has lost, or labels that revoke one."""
+    reconcile(services, uid)
+    step(services, uid)
+    return handoffs(services.store.studies.get(uid), services.store.tasks.scan(uid))
+
+
+def plan_undo(services: Services, uid: str, number: int | None = None) -> Handed:
+    found = list_handoffs(services, uid)
+    return choose_handoff(services.store.studies.get(uid), found, number)
+
+
+def describe_undo(handed: Handed) -> str:
+    return (
+        f"This undoes {handed}. Drafts and people's corrections stay in Label Studio, and the tasks stay "
+        "exposed."
+    )
+
+
+def undo_handoff(services: Services, uid: str, number: int) -> Undone:
+    """`number` is the round that `plan_undo` gave."""
+    store = services.store
+    with working(services, uid):
+        study = store.studies.get(uid)
+        tasks = (t for t in store.tasks.scan(uid) if not t.deleted and round_of(study, t) == number)
+        keys = [
+            t.key
+            for t in tasks
+            if was_handed(t) or t.overlap_before or handed_predictions(t) or machine_labels(t)
+        ]
+        removed = corrected = drafted = 0
+        for index, batch in enumerate(batched(keys, _BATCH, strict=False)):
+            progress("Removing labels", index * _BATCH, len(keys))
+            before = refresh(services, study, batch)
+            after = _remove(services, study, before)
+            give_back(services, study, [task for task in after if not _keeps_label(task)])
+            left = sum(len(removable_labels(task)) for task in after)
+            removed += sum(len(machine_labels(t)) for t in before) - sum(
+                len(machine_labels(t)) for t in after
+            )
+            corrected += sum(len(machine_labels(task)) for task in after) - left
+            drafted += left
+        progress("Removing labels", len(keys), len(keys))
+        if number != UNRECORDED:
+            current = store.studies.get(uid).rounds[number - 1]
+            change_round(store, uid, current, replace(current, state="undone"))
+    return Undone(number, removed, corrected, drafted)
+
+
+def _keeps_label(task: Task) -> bool:
+    """A correction that we saw only after the edit is known by nothing but its parent prediction."""
+    parents = {prediction.id for prediction in handed_predictions(task)}
+    edited = (label for label in task.labels if label.first is None and not label.deleted)
+    return bool(machine_labels(task)) or any(label.last.parent_prediction in parents for label in edited)
+
+
+def _remove(services: Services, study: Study, tasks: Sequence[Task]) -> list[Task]:
+    """In bulk where a task holds nothing but what we wrote, then one by one. Gives the tasks as they end."""
+    label_studio = services.label_studio
+    only_ours: defaultdict[int | None, list[int]] = defaultdict(list)
+    for task in tasks:
+        if len(ours := removable_labels(task)) == 1 == sum(not label.deleted for label in task.labels):
+            only_ours[ours[0].annotator].append(task.id)
+    for author, ids in only_ours.items():
+        label_studio.delete_only_annotation(study.project, ids, author)
+
+    left = {task.key: task for task in refresh(services, study, [task.key for task in tasks])}
+    crowded = [task for task in left.values() if removable_labels(task)]
+    for task in crowded:
+        # Deleting an annotation deletes the drafts of changes to it, whoever made them.
+        being_edited = label_studio.annotations_with_drafts(task.id)
+        for label in removable_labels(task):
+            if label.id not in being_edited:
+                label_studio.call("DELETE", f"/api/annotations/{label.id}/")
+    left |= {task.key: task for task in refresh(services, study, [task.key for task in crowded])}
+    return [*left.values()]

@@ -1,0 +1,48 @@
+"""A handoff on real Label Studio, with simulated annotators. The stand-in model says Positive."""
+
+from backend.study.reporting import bring_up_to_date, live_report
+from tests.support import choices, eventually
+
+LOW_BAR = ("end_human_annotation_agreement=0.6", "prepare_ahead=0")
+"""Settings under which a dozen labels certify, also in a second round."""
+
+
+def submit(study, task, label="Positive", api=None, **fields):
+    body = {"result": choices(label), "lead_time": 2.0, **fields}
+    return study.call("POST", f"/api/tasks/{task}/annotations/", body, api)["id"]
+
+
+def label_queue(study, label=lambda task: "Positive", until=lambda status: status["status"] != "collecting"):
+    while not until(status := study.report()["handoff"]):
+        assert status["queue"]
+        for task in status["queue"][:25]:
+            submit(study, task, label(task))
+    return status
+
+
+def annotations(study):
+    return {number: task["annotations"] for number, task in study.listed().items()}
+
+
+def by_machine(study):
+    """The annotations that were made from a prediction, by task."""
+    return {n: x for n, made in annotations(study).items() for x in made if x["parent_prediction"]}
+
+
+def standing(study):
+    """As `report` gives it, without the time that starting a command takes."""
+    bring_up_to_date(study.stack.services, study.uid)
+    return live_report(study.stack.services, study.uid).handoff
+
+
+def certify(study, api=None):
+    study.stack.cli("certify", study.id, "--whole")
+    for task in standing(study).queue[:14]:
+        submit(study, task, api=api)
+    eventually(lambda: standing(study).status == "certified", 60)
+
+
+def revoke(study):
+    for task in standing(study).queue[:10]:
+        submit(study, task, "Negative")
+    assert standing(study).status == "revoked"

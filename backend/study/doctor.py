@@ -18,6 +18,7 @@ from backend.store.connection import primaries
 from backend.store.records import Link, ModelHealth, Probe
 from backend.study.changes import answerable
 from backend.study.connection import UNCERTAINTY_SAMPLING, install
+from backend.study.handoff import handoff_problems, repair_handoffs
 from backend.study.reconcile import read_project, reconcile
 from backend.suggesters import REASONS, NoAnswer
 from blind_policy.errors import UserError
@@ -33,6 +34,7 @@ CHECKS = frozendict(
     label_config="The label config can be answered, and preselects nothing",
     sampling="Sampling treats both arms alike",
     foreign_predictions="No blind task has a prediction from elsewhere",
+    handoff="No task that was handed off is still served",
     redis_persistence="Redis keeps an append-only file",
     redis_eviction="Redis evicts nothing",
     events="Every webhook could be applied",
@@ -92,6 +94,7 @@ def repair(services: Services, uid: str) -> list[str]:
     installation = Installation(services.label_studio, read_project(services, study)[0])
     with store.claims.hold(f"connect:{uid}"):
         install(services, installation, study, link.url, study.settings)
+    installation.changes += repair_handoffs(services, uid)
     if store.events.set_aside():
         store.events.retry_set_aside()
         installation.changes.append("Queued the webhooks that were set aside again.")
@@ -135,6 +138,7 @@ def _in_label_studio(services: Services, study: Study, link: Link) -> Iterator[F
     if count and not in_config:
         problem = f"{count:,} unlabelled tasks open with a choice already made, so none of them can be blind."
         yield Finding("label_config", problem, 'Take "selected" out of the choices in their data.')
+    yield from (Finding("handoff", problem, safe=True) for problem in handoff_problems(services, study))
     if count := services.store.tasks.count(study.uid, ("", "foreign")):
         problem = (
             f"{count:,} unlabelled blind tasks carry a prediction from another source, so their labels will "

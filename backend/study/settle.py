@@ -54,7 +54,9 @@ def last_settled(study: Study, progress: Progress) -> Period:
 
 
 def _take_overlap(study: Study, task: Task) -> None:
-    task.overlap, task.overlap_before, task.stated_at = study.overlap, 0, max(task.stated_at, now())
+    task.overlap, task.stated_at = study.overlap, max(task.stated_at, now())
+    # Label Studio may leave a handed task at overlap 1, and then only an undo gives it the new one.
+    task.overlap_before = study.overlap if task.overlap_before and study.overlap > 1 else 0
 
 
 def _widen_blind_set(store: Store, study: Study) -> None:

@@ -54,6 +54,13 @@ class StandInStudio(Receiver):
             self.tasks |= {one["id"]: one for one in made}
         return made
 
+    def load(self, state):
+        self.settings, self.tasks = state["settings"], {one["id"]: one for one in state["tasks"]}
+        self.kept = {kind: {one["id"]: one for one in kept} for kind, kept in state["kept"].items()}
+        self._ids = itertools.count(1_000_000)
+        for one in self.tasks.values():
+            one["is_labeled"] = bool(one["annotations"])
+
     def store(self, task, kind, item):
         with self.lock:
             task[kind].append({"id": next(self._ids), "created_at": iso(now())} | item)

@@ -1,7 +1,7 @@
 """Which tasks a handoff takes, and which labels in Label Studio are a handoff's."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -57,12 +57,23 @@ def twins_held_back(covered: Sequence[Task], audit: Iterable[str]) -> int:
     return sum(task.content in contents and task.key not in drawn for task in covered)
 
 
-def machine_labels(task: Task) -> list[Label]:
-    return [label for label in task.labels if not label.deleted and is_machine_label(task, label)]
+def machine_labels(task: Task, moved: Container[str] = ()) -> list[Label]:
+    """`moved` holds the keys of machine labels that were written on other tasks."""
+    return [x for x in task.labels if not x.deleted and (x.key in moved or is_machine_label(task, x))]
 
 
-def removable_labels(task: Task) -> list[Label]:
-    return [label for label in machine_labels(task) if not is_corrected(label)]
+def removable_labels(task: Task, moved: Container[str] = ()) -> list[Label]:
+    return [label for label in machine_labels(task, moved) if not is_corrected(label)]
+
+
+def rounds_of_labels(study: Study, tasks: Iterable[Task]) -> dict[str, int]:
+    """Every machine label's round, by its key.
+
+    Remove Duplicated Tasks moves a label to a twin and deletes its prediction, so only the record of the task
+    that it was written on says what it is.
+    """
+    written = ((task, x) for task in tasks for x in task.labels if not x.moved_from)
+    return {label.key: round_of(study, task) for task, label in written if is_machine_label(task, label)}
 
 
 def is_done_by_machine(task: Task) -> bool:
@@ -86,12 +97,11 @@ def round_of(study: Study, task: Task) -> int:
 
 def handoffs(study: Study, tasks: Iterable[Task]) -> list[Handed]:
     """An undone one is listed for as long as it has labels that had to stay."""
-    labels = Counter[int]()
-    unrecorded = False
-    for task in (task for task in tasks if task.labels or task.predictions):
-        number = round_of(study, task)
-        labels[number] += len(removable_labels(task))
-        unrecorded |= number == UNRECORDED and bool(handed_predictions(task)) and not task.labels
+    used = [task for task in tasks if task.labels or task.predictions]
+    written = rounds_of_labels(study, used)
+    standing = (label.key for task in used for label in removable_labels(task, written))
+    labels = Counter(written[key] for key in standing if key in written)
+    unrecorded = any(round_of(study, t) == UNRECORDED and handed_predictions(t) for t in used if not t.labels)
     found = [
         Handed(r.number, "revoked" if r.revoked else _STATES[r.state], labels[r.number])
         for r in study.rounds

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from backend.clock import now
 from backend.progress import progress
 from backend.services import Services
-from backend.study.intake import observe_listing
+from backend.study.intake import observe_listing, revise
 from backend.study.machine_labels import patiently
 from backend.study.settle import withdraw
 from blind_policy.classification import HANDOFF_PREFIX
@@ -94,7 +94,7 @@ def give_back(services: Services, study: Study, tasks: Sequence[Task]) -> None:
         task.overlap, task.stated_at = overlaps[task.key], max(task.stated_at, now())
         task.overlap_before = 0 if done else task.overlap
 
-    store.tasks.update(study.uid, (task.key for task in raised), partial(set_overlap, False))
+    revise(store, study.uid, (task.key for task in raised), partial(set_overlap, False))
     withdraw(services, study, tasks, handed_predictions)
     for task in raised:
         overlap, people = overlaps[task.key], {label.annotator for label in _submitted(task)}

@@ -15,6 +15,7 @@ from backend.study.handed_tasks import give_back
 from backend.study.handoff import working
 from backend.study.machine_labels import refresh
 from backend.study.reconcile import reconcile
+from blind_policy.classification import is_corrected
 from blind_policy.exposure import was_handed
 from blind_policy.handing import (
     UNRECORDED,
@@ -25,6 +26,7 @@ from blind_policy.handing import (
     machine_labels,
     removable_labels,
     round_of,
+    rounds_of_labels,
 )
 from blind_policy.ledger import Task
 from blind_policy.study import Study
@@ -74,24 +76,20 @@ def undo_handoff(services: Services, uid: str, number: int) -> Undone:
     store = services.store
     with working(services, uid):
         study = store.studies.get(uid)
-        tasks = (t for t in store.tasks.scan(uid) if not t.deleted and round_of(study, t) == number)
-        keys = [
-            t.key
-            for t in tasks
-            if was_handed(t) or t.overlap_before or handed_predictions(t) or machine_labels(t)
-        ]
+        tasks = list(store.tasks.scan(uid))
+        written = {key for key, round_ in rounds_of_labels(study, tasks).items() if round_ == number}
+        keys = [task.key for task in tasks if _is_concerned(study, task, number, written)]
         removed = corrected = drafted = 0
         for index, batch in enumerate(batched(keys, _BATCH, strict=False)):
             progress("Removing labels", index * _BATCH, len(keys))
             before = refresh(services, study, batch)
-            after = _remove(services, study, before)
-            give_back(services, study, [task for task in after if not _keeps_label(task)])
-            left = sum(len(removable_labels(task)) for task in after)
-            removed += sum(len(machine_labels(t)) for t in before) - sum(
-                len(machine_labels(t)) for t in after
-            )
-            corrected += sum(len(machine_labels(task)) for task in after) - left
-            drafted += left
+            after = _remove(services, study, before, written)
+            own = (task for task in after if round_of(study, task) == number)
+            give_back(services, study, [task for task in own if not _keeps_label(task, written)])
+            left = [label for task in after for label in machine_labels(task, written)]
+            removed += sum(len(machine_labels(task, written)) for task in before) - len(left)
+            corrected += sum(map(is_corrected, left))
+            drafted += sum(not is_corrected(label) for label in left)
         progress("Removing labels", len(keys), len(keys))
         if number != UNRECORDED:
             current = store.studies.get(uid).rounds[number - 1]
@@ -99,29 +97,39 @@ def undo_handoff(services: Services, uid: str, number: int) -> Undone:
     return Undone(number, removed, corrected, drafted)
 
 
-def _keeps_label(task: Task) -> bool:
+def _is_concerned(study: Study, task: Task, number: int, written: set[str]) -> bool:
+    if any(label.key in written and not label.deleted for label in task.labels):
+        return True
+    handed = was_handed(task) or task.overlap_before or handed_predictions(task)
+    return bool(handed) and not task.deleted and round_of(study, task) == number
+
+
+def _keeps_label(task: Task, written: set[str]) -> bool:
     """A correction that we saw only after the edit is known by nothing but its parent prediction."""
     parents = {prediction.id for prediction in handed_predictions(task)}
     edited = (label for label in task.labels if label.first is None and not label.deleted)
-    return bool(machine_labels(task)) or any(label.last.parent_prediction in parents for label in edited)
+    return bool(machine_labels(task, written)) or any(
+        label.last.parent_prediction in parents for label in edited
+    )
 
 
-def _remove(services: Services, study: Study, tasks: Sequence[Task]) -> list[Task]:
+def _remove(services: Services, study: Study, tasks: Sequence[Task], written: set[str]) -> list[Task]:
     """In bulk where a task holds nothing but what we wrote, then one by one. Gives the tasks as they end."""
     label_studio = services.label_studio
     only_ours: defaultdict[int | None, list[int]] = defaultdict(list)
     for task in tasks:
-        if len(ours := removable_labels(task)) == 1 == sum(not label.deleted for label in task.labels):
+        ours = removable_labels(task, written)
+        if len(ours) == 1 == sum(not label.deleted for label in task.labels):
             only_ours[ours[0].annotator].append(task.id)
     for author, ids in only_ours.items():
         label_studio.delete_only_annotation(study.project, ids, author)
 
     left = {task.key: task for task in refresh(services, study, [task.key for task in tasks])}
-    crowded = [task for task in left.values() if removable_labels(task)]
+    crowded = [task for task in left.values() if removable_labels(task, written)]
     for task in crowded:
         # Deleting an annotation deletes the drafts of changes to it, whoever made them.
         being_edited = label_studio.annotations_with_drafts(task.id)
-        for label in removable_labels(task):
+        for label in removable_labels(task, written):
             if label.id not in being_edited:
                 label_studio.call("DELETE", f"/api/annotations/{label.id}/")
     left |= {task.key: task for task in refresh(services, study, [task.key for task in crowded])}

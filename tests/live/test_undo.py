@@ -41,6 +41,16 @@ def test_undo_keeps_drafts_and_corrections(project):
     assert "no handoff to undo" in cli("handoff", study.id, "--undo", ok=False)
 
 
+def test_undo_finds_the_labels_that_remove_duplicates_has_moved(project):
+    study = project([{"text": f"copy {n % 40}"} for n in range(80)])
+    machine = {made["id"] for made in handed_off(study).values()}
+    by_people = {x["id"] for made in annotations(study).values() for x in made} - machine
+    study.action("remove_duplicates", study.ids)
+    assert len(study.listed()) == 40
+    assert f"Removed {len(machine)} machine labels" in study.stack.cli("handoff", study.id, "--undo")
+    assert {x["id"] for made in annotations(study).values() for x in made} == by_people
+
+
 def test_several_handoffs_need_a_choice_and_a_revocation_stays_on_record(project):
     study = project(45)
     cli = study.stack.cli

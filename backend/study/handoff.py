@@ -191,21 +191,19 @@ def undo_handoff(services: Services, uid: str) -> tuple[int, int]:
 
 def handoff_problems(services: Services, study: Study) -> Iterator[str]:
     """For `doctor`."""
-    if not _is_under_way(services, study) and (count := len(still_served(services, study))):
+    under_way = _is_unfinished(study) or services.store.claims.is_held(f"handoff:{study.uid}")
+    if not under_way and (count := len(still_served(services, study))):
         yield f"Label Studio still serves {count:,} tasks that were handed off and show the model's answer."
 
 
 def repair_handoffs(services: Services, uid: str) -> list[str]:
     """Gives what changed. An unfinished handoff is left to be resumed, since it needs its predictions."""
-    if not any(handoff_problems(services, services.store.studies.get(uid))):
+    study = services.store.studies.get(uid)
+    if _is_unfinished(study) or not still_served(services, study):
         return []
     with working(services, uid):
         study = services.store.studies.get(uid)
         return [] if _is_unfinished(study) else finish_tasks(services, study).sentences()
-
-
-def _is_under_way(services: Services, study: Study) -> bool:
-    return _is_unfinished(study) or services.store.claims.is_held(f"handoff:{study.uid}")
 
 
 def _is_unfinished(study: Study) -> bool:

@@ -11,6 +11,7 @@ from backend.study.changes import change_study
 from backend.study.doctor import diagnose
 from backend.study.handoff import hand_off, plan_handoff
 from backend.study.reconcile import reconcile
+from blind_policy.errors import UserError
 from tests.support import choices, eventually
 from tests.support.blind_queue import label_a_wave
 from tests.support.stack import Stack
@@ -72,6 +73,19 @@ def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
         hand_off(services, uid, plan)
     hand_off(services, uid, plan_handoff(services, uid))
     assert machine_labels_in(studio) == plan.covered - plan.audit
+
+
+def test_handoff_whose_tasks_stay_unfinished_reports_no_success(certified, monkeypatch):
+    studio, services, uid, plan = certified
+    stuck = [task for task in studio.tasks.values() if not task["annotations"]][:30]
+    for task in stuck:
+        task["overlap"] = 2
+    with monkeypatch.context() as patched, pytest.raises(UserError, match="still serves"):
+        patched.setattr(studio, "_patch", lambda request, number: None)
+        hand_off(services, uid, plan)
+    assert services.store.studies.get(uid).rounds[0].state == "handing_off"
+    hand_off(services, uid, plan_handoff(services, uid))
+    assert all(task["is_labeled"] for task in stuck if task["annotations"])
 
 
 def as_it_ends(action):

@@ -7,8 +7,10 @@ from contextlib import closing
 
 import pytest
 
+from backend.label_studio import client
 from backend.label_studio.client import LabelStudioError
 from backend.study import machine_labels
+from backend.study.handed_tasks import still_served
 from backend.study.handoff import hand_off, plan_handoff
 from tests.support import CONFIG, choices, eventually
 from tests.support.handing_off import LOW_BAR, annotations, by_machine, certify, revoke, submit
@@ -148,12 +150,14 @@ def test_labels_that_label_studio_failed_to_count_are_repaired(project, monkeypa
     assert written == len(machine) == len(calls[0])
     assert len(unfinished(study)) == 20 and counts() == {0: 20, 1: 25}
 
-    first, second, emptied, *_ = machine
-    lose_counts(study, [first])
+    uncounted, emptied, *_ = machine
+    lose_counts(study, machine)
+    monkeypatch.setattr(client, "_LISTED_AT_MOST", 4)
+    assert still_served(services, services.store.studies.get(study.uid)) == sorted(machine)
     (finding,) = (f for f in study.admin("GET", "doctor").json()["findings"] if f["check"] == "handoff")
-    assert "still serves 1 tasks" in finding["problem"]
-    assert "Marked 1 tasks" in cli("doctor", study.id, "--fix")
-    lose_counts(study, [second])
+    assert f"still serves {written} tasks" in finding["problem"]
+    assert f"Marked {written} tasks" in cli("doctor", study.id, "--fix")
+    lose_counts(study, [uncounted])
     study.call("DELETE", f"/api/annotations/{machine[emptied]['id']}/")
     said = cli("handoff", study.id)
     assert "Marked 1 tasks" in said and "prediction off 1 tasks" in said

@@ -23,7 +23,6 @@ from blind_policy.ledger import Task
 from blind_policy.report import build_report
 from blind_policy.report.model import Handoff
 from blind_policy.study import Round, Study
-lazy from backend.study import undo
 
 
 class Plan(NamedTuple):
@@ -182,11 +181,6 @@ def _cover(services: Services, study: Study, cut: int) -> Study:
             "`blind-policy prelabel` for the rest."
         )
     return study
-
-
-def undo_handoff(services: Services, uid: str) -> tuple[int, int]:
-    undone = undo.undo_handoff(services, uid, undo.plan_undo(services, uid).round)
-    return undone.removed, undone.corrected + undone.drafted
 
 
 def handoff_problems(services: Services, study: Study) -> Iterator[str]:

@@ -14,10 +14,11 @@ from backend.store import UNAVAILABLE, Store
 from backend.store.claims import ClaimLost
 from backend.store.records import Activity
 from backend.study.certification import open_round, plan_round
-from backend.study.handoff import hand_off, plan_handoff, undo_handoff
+from backend.study.handoff import hand_off, plan_handoff, repair_handoffs
 from backend.study.prelabel import prelabel, unlabelled
 from backend.study.reconcile import reconcile
 from backend.study.reporting import live_report
+from backend.study.undo import describe_undo, plan_undo, undo_handoff
 from blind_policy.errors import UserError
 from blind_policy.standing import is_ready
 from blind_policy.study import SECOND
@@ -34,6 +35,12 @@ class Attempts(Struct):
     count: int = 0
 
 
+class UndoChoice(Struct):
+    """The round whose handoff the running operation is to undo, if the admin named one."""
+
+    round: int | None = None
+
+
 def _certify(services: Services, uid: str) -> str:
     reconcile(services, uid)
     if plan := plan_round(services, uid):
@@ -42,13 +49,15 @@ def _certify(services: Services, uid: str) -> str:
 
 
 def _handoff(services: Services, uid: str) -> str:
-    return f"Wrote {hand_off(services, uid, plan_handoff(services, uid)):,} machine labels."
+    plan = plan_handoff(services, uid)
+    if plan.round.state == "handed_off":
+        return " ".join(repair_handoffs(services, uid)) or "Nothing needed repair."
+    return f"Wrote {hand_off(services, uid, plan):,} machine labels."
 
 
 def _undo(services: Services, uid: str) -> str:
-    return "Removed {:,} machine labels, and kept {:,} that people had edited.".format(
-        *undo_handoff(services, uid)
-    )
+    handed = plan_undo(services, uid, services.store.records.get(uid, UndoChoice).round)
+    return str(undo_handoff(services, uid, handed.round))
 
 
 def _prelabel(services: Services, uid: str) -> str:
@@ -67,7 +76,7 @@ OPERATIONS: dict[str, Callable[[Services, str], str]] = {
 }
 
 
-def preview(services: Services, uid: str, name: str) -> str:
+def preview(services: Services, uid: str, name: str, round_: int | None = None) -> str:
     """What the operation would do. Refuses as the operation itself would."""
     if name == "certify":
         plan = plan_round(services, uid)
@@ -76,16 +85,15 @@ def preview(services: Services, uid: str, name: str) -> str:
         return str(plan_handoff(services, uid))
     if name == "prelabel":
         return str(unlabelled(services, services.store.studies.get(uid)).estimate)
-    return (
-        "The machine labels that nobody has edited are removed from Label Studio. Their tasks stay exposed."
-    )
+    return describe_undo(plan_undo(services, uid, round_))
 
 
-def start(store: Store, uid: str, name: str) -> Activity:
+def start(store: Store, uid: str, name: str, round_: int | None = None) -> Activity:
     with store.claims.hold(f"start:{uid}"):
         if (last := store.records.get(uid, Activity)).running:
             raise UserError(f"Wait for the {last.name} that is running.")
         store.records.drop(uid, Attempts)
+        store.records.save(uid, UndoChoice(round_))
         store.jobs.schedule("operation", uid)
         store.records.save(uid, activity := Activity(name, "Waiting for a worker.", now(), running=True))
     return activity

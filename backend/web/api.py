@@ -43,6 +43,16 @@ def _format(*allowed: str) -> str:
     return kind
 
 
+def chosen_round(operation: str) -> int | None:
+    if (text := request.args.get("round")) is None:
+        return None
+    if operation != "undo":
+        raise UserError("round chooses the handoff to undo, and means nothing here.")
+    if not (text.isdecimal() and len(text) < 10):
+        raise UserError("round must be a round's number.")
+    return int(text)
+
+
 def _rendered(subject: Report | Certificate, name: str) -> Response:
     kind = _format(*MEDIA_TYPES)
     disposition = f'inline; filename="{name}.{_ENDINGS.get(kind, kind)}"'
@@ -120,10 +130,10 @@ def check(project: int) -> Response:
 
 @routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
 def operation(project: int, name: str) -> Response:
-    plan = operations.preview(services(), uid_of(project), name)
+    plan = operations.preview(services(), uid_of(project), name, chosen_round(name))
     if request.method != "POST":
         return reply({"plan": plan})
-    operations.start(services().store, uid_of(project), name)
+    operations.start(services().store, uid_of(project), name, chosen_round(name))
     return reply({"plan": plan}, 202)
 
 

@@ -15,8 +15,9 @@ from backend.study import connection, operations, overview, reporting
 from backend.study.doctor import CHECKS, Diagnosis, diagnose, repair
 from backend.study.notifications import signing_secret
 from backend.study.round_view import RoundView
+from backend.study.undo import list_handoffs
 from backend.web import access
-from backend.web.api import OPERATION
+from backend.web.api import OPERATION, chosen_round
 from backend.web.context import services, uid_of
 from blind_policy.errors import UserError
 from blind_policy.settings import GROUPS, MODES, as_typed, choices_of, describe
@@ -136,7 +137,7 @@ def project(project: int) -> Response:
     offered = {
         "certify": status not in ("collecting", "certified") and not auditing,
         "handoff": status == "certified",
-        "undo": any(round_.handed and round_.state != "undone" for round_ in study.rounds),
+        "undo": report.handoff.machine_labels or any(r.handed and r.state != "undone" for r in study.rounds),
         "prelabel": True,
     }
     certificate = [("Certificate", "certificate", "markdown")] if any(r.passed for r in study.rounds) else []
@@ -208,10 +209,13 @@ def doctor(project: int) -> Response:
 
 @routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
 def operation(project: int, name: str) -> Response:
+    uid, round_ = uid_of(project), chosen_round(name)
     if _confirmed():
-        operations.start(services().store, uid_of(project), name)
+        operations.start(services().store, uid, name, round_)
         return _to("project", project=project)
-    return _asking(project, _OPERATIONS[name], operations.preview(services(), uid_of(project), name))
+    if name == "undo" and round_ is None and len(handoffs := list_handoffs(services(), uid)) > 1:
+        return show("undo.html", handoffs=handoffs)
+    return _asking(project, _OPERATIONS[name], operations.preview(services(), uid, name, round_))
 
 
 @routes.route("/projects/<int:project>/disconnect", methods=["GET", "POST"])

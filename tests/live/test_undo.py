@@ -2,7 +2,10 @@
 
 import json
 
-from tests.support import choices
+from playwright.sync_api import expect
+
+from tests.support import choices, eventually
+from tests.support.browser import new_page
 from tests.support.handing_off import LOW_BAR, annotations, by_machine, certify, revoke
 from tests.support.project import Project
 
@@ -51,13 +54,13 @@ def test_undo_finds_the_labels_that_remove_duplicates_has_moved(project):
     assert {x["id"] for made in annotations(study).values() for x in made} == by_people
 
 
-def test_several_handoffs_need_a_choice_and_a_revocation_stays_on_record(project):
+def test_several_handoffs_need_a_choice_and_a_revocation_stays_on_record(project, browser):
     study = project(45)
     cli = study.stack.cli
     first = handed_off(study)
     revoke(study)
     study.add([{"text": f"second {n}"} for n in range(45)])
-    certify(study)
+    certify(study, labels=20)
     cli("handoff", study.id)
     second = by_machine(study).keys() - first.keys()
 
@@ -68,9 +71,27 @@ def test_several_handoffs_need_a_choice_and_a_revocation_stays_on_record(project
     assert "add --undo" in cli("handoff", study.id, "--round", 1, ok=False)
     assert "revoked the certificate of round 1. Its machine labels are still" in cli("report", study.id)
 
-    assert f"Removed {len(first)} machine labels" in cli("handoff", study.id, "--undo", "--round", 1)
+    assert "round 1 (revoked" in study.admin("POST", "undo").json()["error"]
+    assert "number" in study.admin("POST", "undo", round="one").json()["error"]
+
+    with new_page(browser).context as context:
+        (page,) = context.pages
+        page.goto(study.stack.url)
+        page.get_by_label("Admin password").fill(study.stack.services.admin_login()[1])
+        with page.expect_navigation():
+            page.keyboard.press("Enter")
+        page.goto(f"{study.stack.url}/projects/{study.id}/undo")
+        expect(page.get_by_role("link", name="Undo round")).to_have_count(2)
+        page.get_by_role("link", name="Undo round 1 (revoked").click()
+        page.get_by_role("button", name="Undo the handoff").click()
+        eventually(lambda: f"Removed {len(first)} mach" in study.admin("GET", "activity").json()["text"], 120)
     assert by_machine(study).keys() == second and study.report()["handoff"]["status"] == "handed_off"
     assert "revoked the certificate of round 1. Its handoff was undone." in cli("report", study.id)
+    assert "revoked, then undone" in cli("certificate", study.id)
+
+    assert study.admin("POST", "undo", round=2).status_code == 202
+    eventually(lambda: f"Removed {len(second)} machine" in study.admin("GET", "activity").json()["text"], 120)
+    assert not by_machine(study)
 
 
 def test_revocation_outlasts_the_undo(project):
@@ -78,7 +99,8 @@ def test_revocation_outlasts_the_undo(project):
     cli = study.stack.cli
     handed_off(study)
     revoke(study)
-    cli("handoff", study.id, "--undo")
+    cli("handoff", study.id, "--undo", "--round", 1)
+    assert "revoked" in study.admin("GET", "certificate", format="text").text
     status = study.served_report()["handoff"]
     assert status["status"] == "revoked" and "undone" in status["advice"][1] and not by_machine(study)
 

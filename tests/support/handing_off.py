@@ -4,7 +4,7 @@ from backend.study.reporting import bring_up_to_date, live_report
 from tests.support import choices, eventually
 
 LOW_BAR = ("end_human_annotation_agreement=0.6", "prepare_ahead=0")
-"""Settings under which a dozen labels certify, also in a second round."""
+"""Settings under which 14 labels certify a first round, and 20 a second."""
 
 
 def submit(study, task, label="Positive", api=None, **fields):
@@ -35,9 +35,9 @@ def standing(study):
     return live_report(study.stack.services, study.uid).handoff
 
 
-def certify(study, api=None):
+def certify(study, api=None, labels=14):
     study.stack.cli("certify", study.id, "--whole")
-    for task in standing(study).queue[:14]:
+    for task in standing(study).queue[:labels]:
         submit(study, task, api=api)
     eventually(lambda: standing(study).status == "certified", 60)
 

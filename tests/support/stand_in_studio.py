@@ -137,7 +137,7 @@ class StandInStudio(Receiver):
         return {"tasks": found[: int(request.args["page_size"])], "total": len(found)}
 
     def _patch(self, request, number):
-        self.notes_written[number] += "overlap" not in request.json
+        self.notes_written[number] += "data" in request.json
         self.tasks[number] |= request.json | {"updated_at": iso(now())}
 
     def _drafts(self, request, number):

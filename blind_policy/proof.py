@@ -47,6 +47,7 @@ class Certificate(Struct):
     confidence: float
     alpha: float
     confidence_cut: float | None
+    rolled_back: bool
     counts: Evidence
     draw: Draw
     earlier_rounds: list[EarlierRound]
@@ -93,6 +94,7 @@ def prove(study: Study, tasks: Iterable[Task]) -> Certificate:
         round_.confidence,
         round_.alpha,
         round_.cuts[evidence.cut],
+        bool(study.uncertain),
         evidence,
         Draw(
             round_.salt,

@@ -3,6 +3,10 @@
 from backend.formats.document import Document, Section, table
 from blind_policy.proof import Certificate
 
+_ROLLED_BACK = (
+    "Redis lost writes of this study, as when a backup is restored. Any round or audit from the lost time is "
+    "not listed here, and the confidence does not allow for it."
+)
 _STATES = {
     "stale": "The model, prompt, label config or bar has changed since, so this certificate is void.",
     "abandoned": "The round was given up for a later one.",
@@ -39,6 +43,7 @@ def certificate_document(certificate: Certificate) -> Document:
     )
     warnings = [_STATES[certificate.state]] if certificate.state in _STATES else []
     warnings += [] if certificate.holds else ["The labels at hand do not support the claim."]
+    warnings += [_ROLLED_BACK] if certificate.rolled_back else []
     sections = [
         Section("Population", [f"It holds {population}."]),
         Section("Draw", [draw]),

@@ -71,7 +71,7 @@ def test_released_handoff_gives_the_same_report_and_can_be_audited_and_undone(st
         stack.cli("restore", STORED / "format-1-handoff-backup.gz")
     report = report_of(stack)
     assert figures(report) == figures(REPORT) and report["excluded"] == REPORT["excluded"]
-    assert json.loads(stack.cli("certificate", 1, "--format", "json"))["holds"]
+    assert ("Redis lost writes" in stack.cli("certificate", 1)) == (source == "backup")
     assert "Nothing needed repair" in stack.cli("handoff", 1)
 
     for task in map(studio.tasks.get, report["handoff"]["queue"]):

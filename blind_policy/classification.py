@@ -78,7 +78,10 @@ def classify(study: Study, task: Task) -> list[Outcome]:
         outcome = _by_exposure(study, task, label)
         for exposure in _exposures_after(task, label):
             reaction = _reaction(study, task, label, exposure)
-            outcome.changed_later |= reaction in ("switched", "changed")
+            held = exposure.before[label.key]
+            # A label that agreed with the answer has no reaction, but may have been changed all the same.
+            same = held is None or study.agree(exposure.version, label.last.result, held)
+            outcome.changed_later |= reaction in ("switched", "changed") or not same
             # An export or the dashboard puts nothing before the person, so it is no reveal.
             if (
                 reaction

@@ -351,7 +351,8 @@ def _merge_label(known: Label, seen: Label) -> Label:
         made_by=min(makers or [known.made_by], key=("prediction", "label", "import", "person").index),
         annotator=seen.annotator if known.annotator is None else known.annotator,
         first=first,
-        update=max(updates, key=lambda r: (r.at, r.parent_prediction is not None), default=None),
+        # Format 1 did not record who saved a revision; the copy that says so wins.
+        update=max(updates, key=lambda r: (r.at, r.parent_prediction is not None, bool(r.by)), default=None),
         resumed=min(resumed, key=lambda revision: revision.at, default=None),
         beside_prediction=known.beside_prediction or seen.beside_prediction,
         seen_at=min(known.seen_at, seen.seen_at),

@@ -48,7 +48,7 @@ def simulated_tasks(count, seed=0):
             "id": number,
             "annotations": [annotation],
             "predictions": [prediction],
-            "data": {"text": text},
+            "data": {"text": f"{number} {text}"},
         }
 
 

@@ -44,9 +44,14 @@ def count_tasks(study: Study, tasks: Iterable[Task]) -> Tally:
 
 def count_twins(study: Study, tasks: Sequence[Task]) -> Tally:
     """Their labels are one cluster, since the model's answer is the same for all."""
+    return as_one_cluster([count_task(study, task) for task in tasks])
+
+
+def as_one_cluster(tallies: Sequence[Tally]) -> Tally:
+    """Adds up the tallies of single tasks that are twins."""
     tally, labels, hits, sizes = Tally(), Tally(), Tally(), Tally()
-    for task in tasks:
-        for cell, count in count_task(study, task).items():
+    for own in tallies:
+        for cell, count in own.items():
             version, family, *details = cell
             if family == "group":
                 labels[cell[:-2]] += cell[-2] * count
@@ -60,7 +65,7 @@ def count_twins(study: Study, tasks: Sequence[Task]) -> Tally:
     tally.update((*cell, n, hits[cell]) for cell, n in labels.items())
     # These figures keep no clusters, so their intervals are widened by how many pairs of twins they hold.
     for (version, *figure), n in sizes.items():
-        if n > 1 and len(tasks) > 1:
+        if n > 1 and len(tallies) > 1:
             tally[version, "twin_pairs", *figure] += n * (n - 1)
     return tally
 

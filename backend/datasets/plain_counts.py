@@ -3,12 +3,13 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from backend.datasets.plain_tasks import PlainTask, record, unpacked
-from blind_policy.classification import Outcome, classify
+from backend.datasets.plain_tasks import PlainTask, records, unpacked
+from blind_policy.classification import UNCOUNTED, Outcome, classify
 from blind_policy.ledger import Task
 from blind_policy.study import Study
 from blind_policy.tally import (
     Tally,
+    as_one_cluster,
     count_days,
     count_outcomes,
     count_pace,
@@ -31,9 +32,25 @@ class Pattern:
 
 
 def count_pattern(tally: Tally, study: Study, pattern: Pattern) -> None:
-    task = record(study, pattern.task, pattern.has_note)
+    (task,) = records(study, [(pattern.task, pattern.has_note)])
+    _count_record(tally, study, pattern, task)
+
+
+def count_twin_patterns(tally: Tally, study: Study, twins: Sequence[Pattern]) -> None:
+    """Each pattern holds one task, and all the tasks have the same data."""
+    tasks, tallies = records(study, [(twin.task, twin.has_note) for twin in twins]), []
+    for twin, task in zip(twins, tasks, strict=True):
+        if task.labels:
+            tallies.append(Tally())
+            _count_record(tallies[-1], study, twin, task)
+    tally.update(as_one_cluster(tallies))
+
+
+def _count_record(tally: Tally, study: Study, pattern: Pattern, task: Task) -> None:
     outcomes = classify(study, task)
-    for label, outcome in zip(task.labels, outcomes, strict=True):
+    counted = {place: outcome for place, outcome in enumerate(outcomes) if outcome.reason not in UNCOUNTED}
+    for place, outcome in counted.items():
+        label = task.labels[place]
         if outcome.reason == "foreign_prediction" and pattern.task.bare_ids():
             outcome.reason = "no_model_answer"
         if label.made_by == "person":
@@ -41,7 +58,7 @@ def count_pattern(tally: Tally, study: Study, pattern: Pattern) -> None:
                 p.created_at > label.created_at for p in task.predictions
             )
             count_submitted(tally, outcome, blind, pattern.days.total())
-    _count(tally, study, pattern, dict(enumerate(outcomes)))
+    _count(tally, study, pattern, counted)
     for version in list(task.answers)[1:]:
         _count(tally, study, pattern, _scoring(study, task, outcomes, version))
 

@@ -2,6 +2,7 @@
 
 A large export repeats a few patterns of answer, label and order. So each task only adds to its pattern's
 counts, and one task per pattern goes through the ledger and the classification that a live study uses.
+Twins depend on each other's times, so a file that has any is read again, and each of them goes through.
 """
 
 from collections import defaultdict
@@ -13,12 +14,13 @@ import msgspec
 
 from backend.datasets.outside import outside_study
 from backend.datasets.plain_controls import Controls, form_of
-from backend.datasets.plain_counts import Pattern, count_pattern
+from backend.datasets.plain_counts import Pattern, count_pattern, count_twin_patterns
 from backend.datasets.plain_tasks import PlainItem, PlainTask
+from backend.datasets.plain_twins import Twins, is_blank
 from backend.datasets.spelling import near_miss
 from backend.json_array import read_array
 from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS
-from blind_policy.content import NOTE_KEY
+from blind_policy.content import NOTE_KEY, own_data
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 from blind_policy.report import Report, build_report
@@ -29,6 +31,7 @@ _PATTERNS_HELD = 20_000
 _UNTOUCHED = timedelta(microseconds=UNTOUCHED_MICROSECONDS)
 
 _encode = msgspec.json.Encoder().encode
+_encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
 
 class _Counting:
@@ -39,16 +42,18 @@ class _Counting:
         self.forms: dict[str, Form] = {}
         self.names: dict[str, str] = {}
         self.outdated = False
+        self.twins = Twins()
 
     def add(self, tasks: list[PlainTask]) -> None:
         """The one loop that every task goes through."""
-        patterns = self.patterns
+        patterns, repeated = self.patterns, self.twins.repeated
         self.tally["", "tasks", False] += len(tasks)
-        for task in tasks:
-            labels, length = task.annotations, len(_encode(task.data)).bit_length()
+        texts = [_encode_sorted(own_data(t.data) if NOTE_KEY in t.data else t.data) for t in tasks]
+        self.twins.hashes.extend(map(hash, texts))
+        for task, text in zip(tasks, texts, strict=True):
+            labels, length, has_note = task.annotations, len(text).bit_length(), bool(task.data.get(NOTE_KEY))
             if len(labels) > 1:
                 labels.sort(key=lambda label: (label.created_at, label.id))
-            has_note = bool(task.data.get(NOTE_KEY))
             signature: list[object] = [has_note]
             people = []
             for label in labels:
@@ -81,13 +86,19 @@ class _Counting:
                     # The score counts only for a blind label, and would make every pattern unique.
                     later = at > label.created_at and (at > label.updated_at, round(prediction.score or 0, 2))
                     signature += (later, prediction.id == label.parent_prediction)
-            name = _encode(signature)
-            if (pattern := patterns.get(name)) is None:
+            pattern: Pattern | None
+            if repeated and hash(text) in repeated and not is_blank(task.data):
+                self.twins.gather(hash(text), pattern := Pattern(task, has_note))
+            elif (pattern := patterns.get(name := _encode(signature))) is None:
                 name = _folded(task, signature) or name
                 pattern = patterns.get(name) or patterns.setdefault(name, Pattern(task, has_note))
             pattern.days[tuple([label.created_at.toordinal() for label in labels])] += 1
             for index, label in enumerate(labels):
                 pattern.times[index, people[index], length].append(label.lead_time)
+        if repeated:
+            study = outside_study(self.forms)
+            for group in self.twins.whole_groups():
+                count_twin_patterns(self.tally, study, group)
         if len(patterns) > _PATTERNS_HELD:
             self.flush()
 
@@ -109,14 +120,20 @@ def report_plain_export(file: IO[bytes]) -> Report:
         for block in read_array(file, PlainTask):
             counting.add(block)
         study = counting.flush()
-        if not counting.outdated:
+        if not (counting.twins.end_pass() or counting.outdated):
             break
-        # A control turned up after labels had been compared without it.
+        # Twins were counted apart, or a control turned up after labels had been compared without it.
         file.seek(0)
+        counting.twins.start_over()
         counting.tally, counting.outdated = Tally(), False
     if not counting.tally["", "tasks", False]:
         raise UserError("The export has no tasks.")
     warnings = counting.controls.warnings()
+    if twins := counting.twins.found:
+        warnings.append(
+            f"{twins:,} tasks have the same data as another. Such twins count as one cluster, "
+            "and a prediction on one exposes them all."
+        )
     report = build_report(study, Cells(counting.tally.items()), counting.names)
     # Label Studio stores whatever it is given, also a name that the config spells otherwise.
     choices: defaultdict[str, set[str]] = defaultdict(set)

@@ -1,5 +1,6 @@
 """A task of a Label Studio export, and the ledger's record of it as far as its traces tell."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import msgspec
@@ -10,6 +11,7 @@ from backend.label_studio.payloads import AnnotationFacts, Item, Moment, read_la
 from blind_policy.classification import HANDOFF_PREFIX, answering_version
 from blind_policy.ledger import Answer, Exposure, Prediction, Task
 from blind_policy.study import Study
+from blind_policy.twins import link
 
 
 class PlainItem(Struct, gc=False):
@@ -78,13 +80,30 @@ class PlainTask(Struct, gc=False):
 unpacked = msgspec.json.Decoder(PlainTask).decode
 
 
-def record(study: Study, plain: PlainTask, has_note: bool) -> Task:
+def records(study: Study, twins: Sequence[tuple[PlainTask, bool]]) -> list[Task]:
+    """For one task, or for all that have the same data. Each comes with whether it has a note."""
+    tasks = [_traces(study, number, *twin) for number, twin in enumerate(twins)]
+    exposed_at = 0 if any(has_note for _, has_note in twins) else min(map(_first_exposed, tasks))
+    if len(tasks) > 1:
+        # A prediction that has been deleted is in no list, so a record of its own stands for it.
+        unlisted = Task(-1, 0, 1, predictions=[Prediction(0, 0, "")])
+        link(study, tasks, [unlisted] if any(map(_had_unlisted_prediction, tasks)) else [])
+    for task in tasks:
+        for label in task.labels:
+            label.period = list(study.versions).index(next(iter(task.answers))) + 1 if task.answers else 0
+            if label.first is None and label.last.at < exposed_at:
+                # Edited while there was no answer to see, its last version is as blind as its first.
+                label.first, label.update = label.last, None
+    return tasks
+
+
+def _traces(study: Study, number: int, plain: PlainTask, has_note: bool) -> Task:
     """A version without controls cannot be compared, so its predictions expose a task and answer nothing."""
-    task = Task(0, 0, 1, labels=[read_label(a, _items(a.result), 0) for a in plain.annotations])
+    task = Task(number, 0, 1, labels=[read_label(a, _items(a.result), 0) for a in plain.annotations])
     if has_note:
         task.exposures.append(Exposure("note", "", 0, {}))
     # A prediction of which we know only the id may have come first.
-    task.predictions = [Prediction(number, 0, "") for number in plain.bare_ids()]
+    task.predictions = [Prediction(bare, 0, "") for bare in plain.bare_ids()]
     for prediction in plain.whole_predictions():
         at, version = micros(prediction.created_at), prediction.version
         score = (
@@ -97,18 +116,20 @@ def record(study: Study, plain: PlainTask, has_note: bool) -> Task:
         before = {x.key: x.last.result if x.last.at <= at else None for x in task.labels if x.created_at < at}
         handed = (prediction.model_version or "").startswith(HANDOFF_PREFIX)
         task.exposures.append(Exposure("handoff" if handed else "suggestion", version, 0, before))
-    for label in task.labels:
-        label.period = list(study.versions).index(next(iter(task.answers))) + 1 if task.answers else 0
-        if label.first is None and not has_note and label.last.at < _first_exposed(task):
-            # It was edited while there was no answer to see, so its last version is as blind as its first.
-            label.first, label.update = label.last, None
     return task
 
 
 def _first_exposed(task: Task) -> float:
+    return 0 if _had_unlisted_prediction(task) else _first_listed(task)
+
+
+def _had_unlisted_prediction(task: Task) -> bool:
     """A label that was prefilled before any listed prediction came had a deleted one, of unknown age."""
-    listed = min((prediction.created_at for prediction in task.predictions), default=float("inf"))
-    return 0 if any(x.last.prefilled and x.created_at < listed for x in task.labels) else listed
+    return any(label.last.prefilled and label.created_at < _first_listed(task) for label in task.labels)
+
+
+def _first_listed(task: Task) -> float:
+    return min((prediction.created_at for prediction in task.predictions), default=float("inf"))
 
 
 def _items(items: list[PlainItem] | None) -> list[Item]:

@@ -58,7 +58,7 @@ def disagreements(store: Store, uid: str, count: int = 20) -> list[Disagreement]
     names = store.records.get(uid, Names).by_id
 
     def disclose(study: Study, task: Task) -> list[Disagreement]:
-        if task.reserved or task.deleted or not may_disclose(task):
+        if task.drawn or task.deleted or not (study.knows_twins and may_disclose(task)):
             return []
         answers, found = expose_export(study, task), []
         for label, outcome in zip(task.labels, classify(study, task), strict=True):

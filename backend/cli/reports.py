@@ -6,8 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from backend.cli.context import open_services, writing
-from backend.datasets.provenance import read_records
-from backend.datasets.reading import opened, report_file
+from backend.datasets.reading import certificate_of_file, report_file
 from backend.formats import render
 from blind_policy.errors import UserError
 from blind_policy.proof import prove
@@ -39,16 +38,16 @@ def certificate(arguments: Namespace) -> None:
             uid = _up_to_date(services, int(arguments.source))
             proof = prove(services.store.studies.get(uid), services.store.tasks.scan(uid))
     else:
-        with opened(Path(arguments.source)) as file:
-            header, records = read_records(file)
-            proof = prove(header.study, records)
+        proof = certificate_of_file(Path(arguments.source))
     _print(arguments, render(proof, arguments.format))
+    if proof.revoked:
+        raise UserError("The certificate is revoked.")
     if not proof.holds:
         raise UserError(
             "The labels do not support the claim. An export proves it only once its drawn tasks have "
             "all their labels."
         )
-    if proof.state in ("stale", "abandoned", "revoked"):
+    if proof.state in ("stale", "abandoned"):
         raise UserError(f"The certificate is {proof.state}.")
 
 

@@ -1,26 +1,24 @@
-"""What our export adds to each task, and reading such a file back."""
+"""What our export adds to each task."""
 
 from collections.abc import Iterator
-from typing import IO, Any
+from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from backend.json_array import read_array
-from blind_policy.errors import UserError
-from blind_policy.ledger import Task
-from blind_policy.report import Report, build_report
+from blind_policy.classification import Outcome, classify, is_corrected, is_machine_label
+from blind_policy.form import Result
+from blind_policy.ledger import Label, Task
 from blind_policy.report.model import Handoff, Usage
 from blind_policy.study import Study
-from blind_policy.tally import Cells, Tally, count_task
 
 KEY = "blind_policy"
-FORMAT = 1
 
 
 class Header(Struct):
     """`rest` are the counts that rest on answers which the file may not hold yet.
 
-    `deleted` tasks have no entry.
+    `deleted` are the records of the tasks that Label Studio did not list, and that therefore have no entry.
     """
 
     format: int
@@ -58,62 +56,82 @@ class ExportedAnswer(Struct):
 
 
 class Provenance(Struct, omit_defaults=True):
-    """`record` is the task as the ledger keeps it. The file's first task also has the `header`."""
+    """`record` is the task as the ledger keeps it. The file's first task also has the `header`.
+
+    `out_of_step` are the ids of annotations on which the record and Label Studio differed when the file was
+    written, as they do when someone saves a label during an export.
+    """
 
     blind: bool
     labels: list[ExportedLabel]
     answers: list[ExportedAnswer]
     record: Task
+    out_of_step: list[int] = []
     header: Header | None = None
 
 
-class _Stored(Struct, gc=False):
-    record: Task
-    header: Header | None = None
+class Judged(NamedTuple):
+    """A label with its outcome, on the `task` where it was given."""
+
+    task: Task
+    label: Label
+    outcome: Outcome
 
 
-class _Entry(Struct, gc=False):
-    blind_policy: _Stored
+def standing_labels(study: Study, task: Task, origins: dict[str, Task]) -> Iterator[Judged]:
+    """Those that Label Studio holds. `origins` are, by key, the tasks that labels were moved from."""
+    for label, outcome in zip(task.labels, classify(study, task), strict=True):
+        if not label.deleted:
+            origin = origins.get(label.moved_from)
+            yield (origin and _where_given(study, origin, label)) or Judged(task, label, outcome)
 
 
-class _Versioned(Struct):
-    blind_policy: dict[str, Any] = {}
+def _where_given(study: Study, origin: Task, moved: Label) -> Judged | None:
+    # The origin's record calls the label deleted, but it only stands on another task.
+    labels = [replace(x, deleted=False) if x.key == moved.key else x for x in origin.labels]
+    origin = replace(origin, labels=labels)
+    judged = (Judged(origin, *pair) for pair in zip(labels, classify(study, origin), strict=True))
+    return next((found for found in judged if found.label.key == moved.key), None)
 
 
-def read_records(file: IO[bytes]) -> tuple[Header, Iterator[Task]]:
-    first = next(read_array(file, _Versioned), [])[:1]
-    header = first[0].blind_policy.get("header") if first else None
-    if not isinstance(header, dict) or not isinstance(header.get("format"), int):
-        raise UserError(
-            "The file's first task does not hold the study; use an unchanged file from `blind-policy export`."
-        )
-    if header.get("format") != FORMAT:
-        raise UserError(
-            f"The file is in format {header.get('format')}, and this release reads {FORMAT}; upgrade "
-            "blind-policy."
-        )
-    file.seek(0)
-    entries = (entry.blind_policy for block in read_array(file, _Entry) for entry in block)
-    opening = next(entries)
-    assert opening.header is not None
+def describe_label(study: Study, judged: Judged, public: Task) -> ExportedLabel:
+    """`public` is the record as the file holds it, without the answers that stay withheld."""
+    task, label, outcome = judged
+    handed = is_machine_label(task, label)
+    corrected = handed and is_corrected(label)
+    machine = handed and not corrected
+    round_ = study.rounds[task.covered - 1] if task.covered else None
+    relabelled = outcome.reaction in ("switched", "changed")
+    # Whether a label agrees would give the answer away.
+    compared = outcome.answer is not None and outcome.version in public.answers
+    first = label.given or label.first
+    return ExportedLabel(
+        label.id,
+        label.last.by if corrected else label.annotator,
+        "relabel" if relabelled else outcome.kind,
+        outcome.reason or None,
+        first_counts_as="excluded" if outcome.kind == "relabel" else outcome.kind,
+        final_counts_as="shown" if relabelled else _unrevealed_final(outcome),
+        first=values(first.result) if first else None,
+        final=values(label.last.result),
+        agrees=outcome.agrees if compared else None,
+        model_version=outcome.version or None,
+        machine=machine,
+        revoked=machine and round_ is not None and (round_.revoked or round_.state == "revoked"),
+    )
 
-    def records(header: Header) -> Iterator[Task]:
-        yield from (*header.deleted, opening.record)
-        yield from (entry.record for entry in entries)
 
-    return opening.header, records(opening.header)
+def _unrevealed_final(outcome: Outcome) -> str:
+    """A change made after an export or the dashboard disclosed the answer may have followed that answer."""
+    return "excluded" if outcome.changed_later and outcome.kind != "shown" else outcome.kind
 
 
-def report_with_provenance(file: IO[bytes]) -> Report:
-    header, records = read_records(file)
-    try:
-        tally = Tally(dict(header.rest))
-        for task in records:
-            tally.update(count_task(header.study, task))
-        report = build_report(header.study, Cells(tally.items()), header.annotators, header.handoff)
-    except LookupError, TypeError, AssertionError, ArithmeticError:
-        raise UserError(
-            "The file's records do not fit its study; use an unchanged file from `blind-policy export`."
-        ) from None
-    report.usage, report.checked_at = header.usage, header.checked_at
-    return report
+def values(result: Result) -> list[dict[str, Any]]:
+    return [{"from_name": region.control, "value": region.value} for region in result]
+
+
+def describe_answers(study: Study, public: Task) -> list[ExportedAnswer]:
+    return [
+        ExportedAnswer(version, study.versions[version].form.items(a.result), a.rationale, a.confidence)
+        for version, a in public.answers.items()
+    ]

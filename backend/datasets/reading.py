@@ -1,4 +1,4 @@
-"""Opens a file, tells which kind it is, and gives its report."""
+"""Opens a file, tells which kind it is, and gives its report or its certificate."""
 
 import gc
 import gzip
@@ -12,11 +12,13 @@ from typing import IO, Any, cast
 import msgspec
 
 from backend.datasets.plain_export import report_plain_export
-from backend.datasets.provenance import KEY, report_with_provenance
+from backend.datasets.provenance import KEY
 from backend.datasets.table import report_table
 from backend.json_array import read_array
 from blind_policy.errors import UserError
+from blind_policy.proof import Certificate
 from blind_policy.report import Report
+lazy from backend.datasets.own_export import prove_own_export, report_own_export
 
 _EXPORT_JSON = "export the project as JSON instead"
 _COMMENTED_JSON = re.compile(rb"(?:(?://|#)[^\n]*+\s*+|(?>/\*.*?\*/)\s*+)++(?:\[\s*)?\{", re.DOTALL)
@@ -55,21 +57,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) -> Report:
     """`plain` takes over a Label Studio export, where there is a store to join it to."""
     with opened(path) as file:
-        start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
-        file.seek(0)
-        if not start:
-            raise UserError(f"{path} is empty.")
-        if start.startswith(b"PK\x03\x04"):
-            raise UserError(f"{path} is a workbook or a zip archive; save it as CSV, or unpack it.")
-        if start.startswith((b"```", b"~~~")):
-            raise UserError(
-                f"{path} starts with a Markdown code fence; remove that line and the closing one."
-            )
-        if _COMMENTED_JSON.match(start):
-            raise UserError(f"{path} starts with a comment, which JSON does not allow; remove it.")
-        if start.startswith(b"{"):
-            raise UserError(f"{path} is not a list of tasks; {_EXPORT_JSON}.")
-        if start[:1] != b"[" or start[1:].lstrip()[:1].isalpha():
+        if _is_table(path, file):
             if plain:
                 raise UserError(f"--project needs a Label Studio JSON export, and {path} is not one.")
             report = report_table(file)
@@ -77,7 +65,7 @@ def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) 
             first = next(read_array(file, dict[str, Any]), [])[:1]
             file.seek(0)
             if first and KEY in first[0] and not plain:
-                return report_with_provenance(file)
+                return report_own_export(file)
             if first and not {"data", "annotations"} & first[0].keys():
                 raise UserError(
                     f"{path} is in JSON_MIN format, which drops every trace of a suggestion; {_EXPORT_JSON}."
@@ -85,3 +73,27 @@ def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) 
             report = (plain or report_plain_export)(file)
     report.title = report.title or path.name
     return report
+
+
+def certificate_of_file(path: Path) -> Certificate:
+    with opened(path) as file:
+        if _is_table(path, file):
+            raise UserError(f"{path} is not JSON; a certificate needs the JSON from `blind-policy export`.")
+        return prove_own_export(file)
+
+
+def _is_table(path: Path, file: IO[bytes]) -> bool:
+    """Or else it is a JSON array. Raises if it can be neither."""
+    start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
+    file.seek(0)
+    if not start:
+        raise UserError(f"{path} is empty.")
+    if start.startswith(b"PK\x03\x04"):
+        raise UserError(f"{path} is a workbook or a zip archive; save it as CSV, or unpack it.")
+    if start.startswith((b"```", b"~~~")):
+        raise UserError(f"{path} starts with a Markdown code fence; remove that line and the closing one.")
+    if _COMMENTED_JSON.match(start):
+        raise UserError(f"{path} starts with a comment, which JSON does not allow; remove it.")
+    if start.startswith(b"{"):
+        raise UserError(f"{path} is not a list of tasks; {_EXPORT_JSON}.")
+    return start[:1] != b"[" or start[1:].lstrip()[:1].isalpha()

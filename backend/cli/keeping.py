@@ -21,7 +21,7 @@ def export(arguments: Namespace) -> None:
         count = write_export(services, uid, output, as_csv)
         if output is not file:
             output.close()
-    _say(arguments, f"Exported {count:,} tasks to {arguments.output}.")
+    _say(arguments, f"Exported {count:,} {'labels' if as_csv else 'tasks'} to {arguments.output}.")
 
 
 def backup(arguments: Namespace) -> None:

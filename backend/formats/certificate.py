@@ -1,7 +1,7 @@
 """The certificate's wording."""
 
 from backend.formats.document import Document, Section, table
-from blind_policy.proof import Certificate
+from blind_policy.proof import Certificate, EarlierRound
 
 _ROLLED_BACK = (
     "Redis lost writes of this study, as when a backup is restored. Any round or audit from the lost time is "
@@ -13,6 +13,14 @@ _STATES = {
     "revoked": "The audit found that agreement has fallen, and revoked this certificate.",
     "undone": "The handoff was undone.",
 }
+_FOLLOWS = (
+    "Another study of this project came before. Any rounds that it ran are not listed here, and the "
+    "confidence does not allow for them."
+)
+
+
+def _ending(earlier: EarlierRound) -> str:
+    return "revoked, then undone" if earlier.revoked and earlier.state == "undone" else earlier.state
 
 
 def certificate_document(certificate: Certificate) -> Document:
@@ -32,7 +40,7 @@ def certificate_document(certificate: Certificate) -> Document:
     earlier = table(
         ["Round", "Model version", "Threshold", "Error rate spent", "Ended as"],
         *(
-            [str(r.round), r.model_version, f"{r.threshold:.1%}", f"{r.alpha:.3g}", r.state]
+            [str(r.round), r.model_version, f"{r.threshold:.1%}", f"{r.alpha:.3g}", _ending(r)]
             for r in certificate.earlier_rounds
         ),
     )
@@ -41,7 +49,9 @@ def certificate_document(certificate: Certificate) -> Document:
         "after the population was fixed. Each task had a chance of "
         f"{certificate.draw.inclusion_probability:.4g} of being among those used."
     )
-    warnings = [_STATES[certificate.state]] if certificate.state in _STATES else []
+    states = {certificate.state, "revoked" if certificate.revoked else ""}
+    warnings = [text for state, text in _STATES.items() if state in states]
+    warnings += [_FOLLOWS] if certificate.follows_another_study else []
     warnings += [] if certificate.holds else ["The labels at hand do not support the claim."]
     warnings += [_ROLLED_BACK] if certificate.rolled_back else []
     sections = [

@@ -56,12 +56,12 @@ def _cells(row: Row, form: Form, judged: Judged) -> list[object]:
     words = (study.versions[version].form if version else form).for_task(row.payload.data).words
     answer = row.public.answers.get(version)
     model = [words(answer.result), answer.rationale, answer.confidence] if answer else [None] * 3
-    own = None if outcome.reason == "skipped" else _persons_own(label)
+    person, own = _persons_own(label)
     return [
         row.task.id,
-        None if described.machine else described.annotator,
+        person,
         outcome.kind,
-        None if own is None else words(own),
+        None if own is None or outcome.reason == "skipped" else words(own),
         model[0],
         described.kind,
         described.reason,
@@ -74,8 +74,8 @@ def _cells(row: Row, form: Form, judged: Judged) -> list[object]:
     ]
 
 
-def _persons_own(label: Label) -> Result | None:
-    """A label that was made from a prediction is the model's, until a person changes it."""
+def _persons_own(label: Label) -> tuple[int | None, Result | None]:
+    """Who said what. A label that was made from a prediction is the model's, until a person changes it."""
     if label.made_by == "prediction":
-        return label.last.result if is_corrected(label) else None
-    return (label.given or label.last).result
+        return (label.last.by, label.last.result) if is_corrected(label) else (None, None)
+    return label.annotator, (label.given or label.last).result

@@ -12,7 +12,7 @@ from backend.label_studio.payloads import TaskPayload
 from backend.services import Services
 from backend.store import Store
 from backend.study.intake import observe_listing
-from backend.study.reconcile import read_project
+from backend.study.reconcile import check_disconnected
 from blind_policy.classification import classify
 from blind_policy.exposure import expose_export
 from blind_policy.ledger import Answer, Task
@@ -34,8 +34,7 @@ def listed_rows(services: Services, uid: str) -> Iterator[Row]:
     """One for each task that Label Studio holds."""
     study, totals, _ = services.store.tasks.read(uid)
     if not study.connected:
-        # Nothing has checked yet that the project's number has not gone to another.
-        read_project(services, study)
+        study = check_disconnected(services, study)
     asked_at = now()
     disclosed: dict[str, tuple[Study, dict[str, Answer]]] = {}
 

@@ -75,6 +75,17 @@ def reconcile(services: Services, uid: str) -> None:
             installation.leave_mark(progress.mark)
 
 
+def check_disconnected(services: Services, study: Study) -> Study:
+    """For an export. Nothing else checks that the project is still the study's, or learns its twins."""
+    project, their_time = read_project(services, study)
+    if not study.knows_twins:
+        with services.store.claims.hold(f"reconcile:{study.uid}"):
+            study = _begin_matching(services.store, study.uid)
+            recovery = Recovery(services.store, study.uid, their_time - _CLOCK_MARGIN)
+            _read_everything(services, study, project, recovery)
+    return services.store.studies.get(study.uid)
+
+
 def _learn_names(services: Services, uid: str, changed: list[Task] | None) -> None:
     names = services.store.records.get(uid, Names).by_id
     if changed is None or {str(x.annotator) for task in changed for x in task.labels} - names.keys():

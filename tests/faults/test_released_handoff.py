@@ -10,6 +10,7 @@ import json
 
 import pytest
 
+from backend.study.changes import change_study
 from tests.support import ROOT, eventually
 from tests.support.stack import Stack
 from tests.support.stand_in_studio import StandInStudio
@@ -89,3 +90,15 @@ def test_released_export_gives_the_same_figures_and_certificate(stack):
     assert all(report[name] == REPORT[name] for name in ("blind", "shown", "drawn", "gap", "excluded"))
     assert report["handoff"]["status"] == "handed_off"
     assert json.loads(stack.cli("certificate", export, "--format", "json"))["holds"]
+
+
+def test_study_that_was_disconnected_before_the_upgrade_exports_its_answers(stack, tmp_path):
+    load_redis(stack)
+    [uid] = stack.store.studies.uids()
+    change_study(stack.store, uid, connected=False)
+    stack.cli("export", 1, "-o", tmp_path / "export.json")
+
+    def answered(entries):
+        return {entry["id"] for entry in entries if entry["blind_policy"]["answers"]}
+
+    assert answered(json.loads((tmp_path / "export.json").read_text())) == answered(stored("export"))

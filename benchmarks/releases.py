@@ -57,7 +57,7 @@ def run(folder, options):
         header("Work", "This checkout", "The other release", "Ratio")
         for size in options.projects:
             times = [[], []]
-            for turn in range(8 if size <= 1000 else 4):
+            for turn in range(16 if size <= 1000 else 4):
                 for side in (turn % 2, 1 - turn % 2):
                     times[side].append(_connect(server, *sides[side], size))
             ours, theirs = map(median, times)

@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from statistics import mean
 
 from backend.label_studio import note
-from backend.study.reconcile import reconcile
+from backend.sync.reconcile import reconcile
 from benchmarks.measure import baseline, header, row, timed
 from tests.support import CONFIG, choices
 from tests.support.model_server import ModelServer

@@ -9,10 +9,10 @@ from collections.abc import Iterable, Sequence
 from math import log
 from typing import Any
 
+from blind_policy.certification.rounds import member_state
 from blind_policy.classification import UNCOUNTED, Outcome, answering_version, classify
 from blind_policy.exposure import is_out, lacks_labels, mode_withholds
 from blind_policy.ledger import Label, Task
-from blind_policy.rounds import member_state
 from blind_policy.study import SECOND, Study
 
 LAYOUT = 2

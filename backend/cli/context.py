@@ -11,9 +11,9 @@ from typing import IO
 from backend.cli.progress import ProgressLine
 from backend.progress import watched_by
 from blind_policy.errors import UserError
+lazy from backend.bootstrap import Services
 lazy from backend.environment import Environment
 lazy from backend.local.redis_server import redis_url
-lazy from backend.services import Services
 lazy from backend.store import UNAVAILABLE
 
 

@@ -2,17 +2,17 @@
 
 from argparse import Namespace
 
+from backend.answering import prelabel as prelabelling
+from backend.bootstrap import Services
 from backend.cli.context import confirm, open_services
 from backend.formats.text import printable
-from backend.services import Services
-from backend.study import certification
-from backend.study import prelabel as prelabelling
-from backend.study.handoff import hand_off, plan_handoff, repair_handoffs
-from backend.study.reconcile import reconcile
-from backend.study.reporting import bring_up_to_date, live_report
-from backend.study.undo import plan_undo, undo_handoff
-from backend.study.worker import Worker
+from backend.handoff import rounds as certification
+from backend.handoff.handing_over import hand_off, plan_handoff, repair_handoffs
+from backend.handoff.undo import plan_undo, undo_handoff
+from backend.reporting.live import bring_up_to_date, live_report
 from backend.suggesters import REASONS
+from backend.sync.reconcile import reconcile
+from backend.worker.threads import Worker
 from blind_policy.errors import UserError
 
 

@@ -9,7 +9,7 @@ from backend.cli.context import open_services, writing
 from backend.store.backup import restore_backup, write_backup
 from blind_policy.errors import UserError
 lazy from backend.datasets.exporting import write_export
-lazy from backend.study.recovery import await_recovery
+lazy from backend.sync.rollback import await_recovery
 
 
 def export(arguments: Namespace) -> None:

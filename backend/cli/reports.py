@@ -8,13 +8,13 @@ from pathlib import Path
 from backend.cli.context import open_services, writing
 from backend.datasets.reading import certificate_of_file, report_file
 from backend.formats import render
+from blind_policy.certification.certificate import prove
 from blind_policy.errors import UserError
-from blind_policy.proof import prove
 from blind_policy.report import Report
+lazy from backend.bootstrap import Services
 lazy from backend.datasets.joining import report_joined
 lazy from backend.label_studio.client import LabelStudioError
-lazy from backend.services import Services
-lazy from backend.study.reporting import bring_up_to_date, live_report
+lazy from backend.reporting.live import bring_up_to_date, live_report
 
 
 def report(arguments: Namespace) -> None:

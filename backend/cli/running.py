@@ -7,15 +7,15 @@ from argparse import Namespace
 from contextlib import ExitStack
 from functools import partial
 
+from backend.bootstrap import Services
 from backend.cli.context import open_services
 from backend.environment import Environment
 from backend.local.demo import run_demo
 from backend.local.redis_server import own_redis
 from backend.logs import start_logging
-from backend.services import Services
-from backend.study.worker import Worker
 from backend.web import server
 from backend.web.app import create_app
+from backend.worker.threads import Worker
 from blind_policy.errors import UserError
 
 log = logging.getLogger(__name__)

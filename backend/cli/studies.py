@@ -4,9 +4,9 @@ from argparse import Namespace
 
 from backend.cli.context import open_services
 from backend.formats.text import printable
-from backend.study import connection
-from backend.study.doctor import CHECKS, diagnose, repair
-from backend.study.notifications import signing_secret
+from backend.projects import connecting as connection
+from backend.projects.doctor import CHECKS, diagnose, repair
+from backend.reporting.notifications import signing_secret
 from blind_policy.errors import UserError
 from blind_policy.settings import as_typed, check
 

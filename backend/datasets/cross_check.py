@@ -24,8 +24,8 @@ from backend.label_studio.payloads import (
     TaskPayload,
     read_label,
 )
+from blind_policy.certification.consistency import Contradiction
 from blind_policy.classification import is_corrected
-from blind_policy.consistency import Contradiction
 from blind_policy.exposure import may_disclose
 from blind_policy.ledger import Label, Task, identity
 

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
+from backend.bootstrap import Services
 from backend.clock import now
 from backend.datasets.provenance import Judged, standing_labels
 from backend.label_studio.payloads import TaskPayload
-from backend.services import Services
 from backend.store import Store
-from backend.study.intake import observe_listing
-from backend.study.reconcile import check_disconnected
+from backend.sync.intake import observe_listing
+from backend.sync.reconcile import check_disconnected
 from blind_policy.classification import classify
 from blind_policy.exposure import expose_export
 from blind_policy.ledger import Answer, Task

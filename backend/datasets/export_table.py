@@ -9,7 +9,7 @@ from backend.datasets.disclosing import Row
 from backend.datasets.provenance import Judged, describe_label
 from backend.datasets.table import COLUMNS
 from backend.formats.spreadsheet import as_cell
-from backend.study.changes import current_form
+from backend.sync.changes import current_form
 from blind_policy.classification import is_corrected, is_machine_label
 from blind_policy.form import Form, Result
 from blind_policy.ledger import Label

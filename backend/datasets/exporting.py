@@ -8,14 +8,14 @@ from typing import IO
 import msgspec
 from msgspec.structs import replace
 
+from backend.bootstrap import Services
 from backend.datasets.cross_check import out_of_step
 from backend.datasets.disclosing import Row, listed_rows, unlisted_records
 from backend.datasets.export_table import write_table
 from backend.datasets.provenance import KEY, Header, Provenance, describe_answers, describe_label
-from backend.services import Services
+from backend.reporting.live import bring_up_to_date, live_report
 from backend.store.migrations import FORMAT
 from backend.store.records import Names
-from backend.study.reporting import bring_up_to_date, live_report
 from blind_policy.ledger import Task
 from blind_policy.settings import SECRET
 from blind_policy.study import Study

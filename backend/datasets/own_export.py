@@ -17,11 +17,11 @@ from backend.store.migrations import (
     name_content_by_its_answer,
     upgrade_study,
 )
+from blind_policy.certification.certificate import Certificate, prove
+from blind_policy.certification.consistency import Contradiction, check_record, check_rounds
 from blind_policy.classification import REASONS, classify
-from blind_policy.consistency import Contradiction, check_record, check_rounds
 from blind_policy.errors import UserError
 from blind_policy.ledger import Task, merge
-from blind_policy.proof import Certificate, prove
 from blind_policy.report import Report, build_report
 from blind_policy.study import Study
 from blind_policy.tally import Cells, count_tasks

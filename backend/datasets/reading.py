@@ -11,12 +11,12 @@ from typing import IO, Any, cast
 
 import msgspec
 
-from backend.datasets.plain_export import report_plain_export
+from backend.datasets.plain.export import report_plain_export
 from backend.datasets.provenance import KEY
 from backend.datasets.table import report_table
 from backend.json_array import read_array
+from blind_policy.certification.certificate import Certificate
 from blind_policy.errors import UserError
-from blind_policy.proof import Certificate
 from blind_policy.report import Report
 lazy from backend.datasets.own_export import prove_own_export, report_own_export
 

@@ -26,7 +26,7 @@ _HEADER_WITHIN = 50
 _FORM = Form((), (Choices(name="label", to_name=""),))
 
 
-class Row(NamedTuple):
+class _Row(NamedTuple):
     condition: str
     human: str
     model: str
@@ -35,7 +35,7 @@ class Row(NamedTuple):
 
 
 def report_table(file: IO[bytes]) -> Report:
-    items: defaultdict[str, dict[tuple[str, str, str, int], Row]] = defaultdict(dict)
+    items: defaultdict[str, dict[tuple[str, str, str, int], _Row]] = defaultdict(dict)
     spellings: dict[tuple[str, str], tuple[str, int]] = {}
     for line, (item, annotator, condition, human, model, version) in _rows(file):
         condition = condition.lower()
@@ -62,14 +62,14 @@ def report_table(file: IO[bytes]) -> Report:
         version = version or "model"
         repeat = bool(annotator) and (annotator, condition, version, 0) in items[item]
         place = line if repeat or not annotator or not (human and model) else 0
-        items[item][annotator, condition, version, place] = Row(condition, human, model, version, repeat)
+        items[item][annotator, condition, version, place] = _Row(condition, human, model, version, repeat)
     if not items:
         raise UserError("The table has a header but no rows.")
 
     # Most items have one of a few patterns, and each pattern is worked out once.
-    patterns: defaultdict[tuple[Row, ...], Counter[tuple[int, str] | None]] = defaultdict(Counter)
+    patterns: defaultdict[tuple[_Row, ...], Counter[tuple[int, str] | None]] = defaultdict(Counter)
     for labels in items.values():
-        by_answer: defaultdict[tuple[str, str], list[tuple[Row, str]]] = defaultdict(list)
+        by_answer: defaultdict[tuple[str, str], list[tuple[_Row, str]]] = defaultdict(list)
         for (annotator, *_), row in labels.items():
             by_answer[row.version, row.model].append((row, annotator))
         for rows in by_answer.values():
@@ -85,7 +85,7 @@ def report_table(file: IO[bytes]) -> Report:
     return build_report(study, Cells(tally.items()))
 
 
-def _outcome(row: Row) -> Outcome:
+def _outcome(row: _Row) -> Outcome:
     reasons = {
         "marked_excluded": row.condition == "excluded",
         "no_human_label": not row.human,

@@ -8,7 +8,7 @@ lazy from backend.formats.markdown import render as as_markdown
 lazy from backend.formats.report import report_document
 lazy from backend.formats.spreadsheet import render as as_csv
 lazy from backend.formats.text import render as as_text
-lazy from blind_policy.proof import Certificate
+lazy from blind_policy.certification.certificate import Certificate
 lazy from blind_policy.report import Report
 
 MEDIA_TYPES = frozendict(

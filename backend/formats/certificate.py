@@ -1,7 +1,7 @@
 """The certificate's wording."""
 
 from backend.formats.document import Document, Section, table
-from blind_policy.proof import Certificate, EarlierRound
+from blind_policy.certification.certificate import Certificate, EarlierRound
 
 _ROLLED_BACK = (
     "Redis lost writes of this study, as when a backup is restored. Any round or audit from the lost time is "

@@ -14,14 +14,14 @@ class Bar(NamedTuple):
     zero: float | None = None
 
 
-class Cell(NamedTuple):
+class Value(NamedTuple):
     text: str
     bar: Bar | None = None
 
 
 class Table(NamedTuple):
     header: list[str]
-    rows: list[list[Cell]]
+    rows: list[list[Value]]
 
 
 class Figure(NamedTuple):
@@ -47,5 +47,5 @@ class Document(NamedTuple):
     sections: list[Section]
 
 
-def table(header: list[str], *rows: Sequence[str | Cell]) -> Table:
-    return Table(header, [[Cell(cell) if isinstance(cell, str) else cell for cell in row] for row in rows])
+def table(header: list[str], *rows: Sequence[str | Value]) -> Table:
+    return Table(header, [[Value(cell) if isinstance(cell, str) else cell for cell in row] for row in rows])

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from backend.formats.document import Bar, Cell, Document, Figure, Section, Table, table
+from backend.formats.document import Bar, Document, Figure, Section, Table, Value, table
 from backend.suggesters import REASONS as FAILURES
 from blind_policy.classification import REASONS
 from blind_policy.estimates import Interval
@@ -105,34 +105,34 @@ def _number(value: float | None, places: int = 2) -> str:
     return _NONE if value is None else f"{value:,.{places}f}"
 
 
-def _share(interval: Interval | None, series: str = "blind") -> Cell:
+def _share(interval: Interval | None, series: str = "blind") -> Value:
     if interval is None:
-        return Cell(_NONE)
+        return Value(_NONE)
     text = f"{interval.value:.0%} ({interval.low * 100:.0f} to {interval.high * 100:.0f})"
-    return Cell(text, Bar(interval.value, interval.low, interval.high, series))
+    return Value(text, Bar(interval.value, interval.low, interval.high, series))
 
 
-def _arm(arm: Arm, series: str) -> Cell:
+def _arm(arm: Arm, series: str) -> Value:
     if arm.agreement is None or arm.low is None or arm.high is None:
-        return Cell(_NONE)
+        return Value(_NONE)
     text, bar = _share(Interval(arm.agreement, arm.low, arm.high), series)
-    return Cell(f"{text}, n={arm.n:,}", bar)
+    return Value(f"{text}, n={arm.n:,}", bar)
 
 
-def _gap(gap: Gap | None) -> Cell:
+def _gap(gap: Gap | None) -> Value:
     """Drawn on an axis from -25 to +75 points."""
     if gap is None:
-        return Cell(_NONE)
+        return Value(_NONE)
     value, low, high = (min(1.0, max(0.0, point + 0.25)) for point in (gap.value, gap.low, gap.high))
     text = f"{round(gap.value * 100):+} ({round(gap.low * 100):+} to {round(gap.high * 100):+})"
-    return Cell(text, Bar(value, low, high, "gap", zero=0.25))
+    return Value(text, Bar(value, low, high, "gap", zero=0.25))
 
 
-def _part(part: Part) -> list[str | Cell]:
+def _part(part: Part) -> list[str | Value]:
     return [part.name, _arm(part.blind, "blind"), _arm(part.shown, "shown"), _gap(part.gap)]
 
 
-def _limited(header: list[str], rows: Sequence[list[str | Cell]], most: int = _ROWS) -> Blocks:
+def _limited(header: list[str], rows: Sequence[list[str | Value]], most: int = _ROWS) -> Blocks:
     more = [f"{len(rows) - most:,} more rows are in the JSON and the CSV."] if len(rows) > most else []
     return [table(header, *rows[:most]), *more] if rows else []
 
@@ -146,7 +146,7 @@ def _parts(name: str, parts: Sequence[Part]) -> Blocks:
 
 def _estimates(report: Report) -> Blocks:
     relabels, pace = report.relabels, report.pace
-    rows: dict[str, str | Cell | None] = {
+    rows: dict[str, str | Value | None] = {
         "Gap within annotator, points": _gap(report.adjusted_gap) if report.adjusted_gap else None,
         "Gap by assigned arm, points": _gap(report.assigned_gap) if report.assigned_gap else None,
         "Would-be disagreements turned, net": None if report.turned is None else f"{report.turned:.0%}",
@@ -178,7 +178,7 @@ def _estimates(report: Report) -> Blocks:
 
 def _soundness(report: Report) -> Blocks:
     sound = report.soundness
-    rows: list[list[str | Cell]] = []
+    rows: list[list[str | Value]] = []
     if sound.planned_blind_share is not None:
         rows.append(
             [
@@ -196,7 +196,7 @@ def _soundness(report: Report) -> Blocks:
                 f"about {sound.more_labels:,}" if sound.more_labels else "none",
             ]
         )
-    excluded: list[list[str | Cell]] = [
+    excluded: list[list[str | Value]] = [
         [reason, f"{count:,}", REASONS[reason]] for reason, count in report.excluded.items()
     ]
     return [
@@ -206,7 +206,7 @@ def _soundness(report: Report) -> Blocks:
 
 
 def _annotators(report: Report) -> Blocks:
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | Value]] = [
         [
             *_part(person),
             _percent(person.shown.accept_rate),
@@ -227,7 +227,7 @@ def _annotators(report: Report) -> Blocks:
 def _learning(report: Report) -> Blocks:
     if report.learning is None:
         return []
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | Value]] = [
         [seen, _arm(arm, "blind")] for seen, arm in report.learning.by_reveals.items()
     ]
     change = (
@@ -240,7 +240,7 @@ def _learning(report: Report) -> Blocks:
 def _ceiling(report: Report) -> Blocks:
     if (ceiling := report.ceiling) is None:
         return []
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | Value]] = [
         ["People with each other", _share(ceiling.human_human)],
         ["People with the model", _share(ceiling.model_human)],
         ["Krippendorff's alpha, people only", _number(ceiling.alpha)],
@@ -256,7 +256,7 @@ def _ceiling(report: Report) -> Blocks:
 
 def _shares(report: Report) -> Blocks:
     several = len({share.control for share in report.shares}) > 1
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | Value]] = [
         [
             f"{s.control}: {s.label}" if several else s.label,
             *map(_percent, (s.blind, s.shown, s.model)),
@@ -276,7 +276,7 @@ def _shares(report: Report) -> Blocks:
 def _calibration(report: Report) -> Blocks:
     if report.calibration is None:
         return []
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | Value]] = [
         [f"{band.at_least:.0%}", f"{band.n:,}", f"{band.confidence:.0%}", _share(band.agreement)]
         for band in report.calibration.bands
     ]
@@ -291,7 +291,7 @@ def _versions(report: Report) -> Blocks:
 
 def _handoff(report: Report) -> Blocks:
     handoff = report.handoff
-    rows: list[list[str | Cell]] = []
+    rows: list[list[str | Value]] = []
     if handoff.low is not None:
         part = "" if handoff.cut is None else f", where the model's confidence is at least {handoff.cut:.4g}"
         rows = [
@@ -329,7 +329,7 @@ def _usage(report: Report) -> Blocks:
         if usage.problem:
             said.append(f"No answers are coming, because {usage.problem}.")
         blocks.append(" ".join(said))
-    failures: list[list[str | Cell]] = [
+    failures: list[list[str | Value]] = [
         [reason, f"{n:,}", FAILURES.get(reason, "")] for reason, n in report.model_failures.items()
     ]
     return [*blocks, *_limited(["No answer", "Tasks", "Meaning"], failures)]
@@ -337,7 +337,7 @@ def _usage(report: Report) -> Blocks:
 
 def _missing(report: Report) -> Blocks:
     missing = report.missing | ({"relabels": ""} if report.relabels.revealed else {})
-    rows: list[list[str | Cell]] = [
+    rows: list[list[str | Value]] = [
         [name, missing[key]] for key, name in _ESTIMATES.items() if missing.get(key)
     ]
     return _limited(["Estimate", "Why not"], rows) if report.blind.n or report.shown.n else []

@@ -13,14 +13,14 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
+from backend.bootstrap import Services
 from backend.environment import Environment
 from backend.label_studio.client import LabelStudio, LabelStudioError
 from backend.local import simulation
 from backend.local.processes import LOOPBACK, Process, free_port
 from backend.local.redis_server import own_redis
 from backend.local.servers import start_backend, start_label_studio, start_model
-from backend.services import Services
-from backend.study.connection import connect
+from backend.projects.connecting import connect
 from blind_policy.errors import UserError
 
 _EMAIL = "demo@example.com"

@@ -10,7 +10,7 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from backend.store.connection import UNAVAILABLE
 
-Kind = Literal[
+JobType = Literal[
     "reveal",
     "answer",
     "prelabel",
@@ -79,7 +79,7 @@ end
 class Job(NamedTuple):
     """`task` is empty in a job for a whole study."""
 
-    kind: Kind
+    kind: JobType
     uid: str
     task: str
     lease: str
@@ -98,11 +98,11 @@ class Jobs:
         self._renew = redis.register_script(_RENEW)
         self._finish = redis.register_script(_FINISH)
         self._cancel = redis.register_script(_CANCEL)
-        self._running: dict[tuple[Kind, str], Job] = {}
+        self._running: dict[tuple[JobType, str], Job] = {}
         self._changing = threading.Lock()
         self._renewing = threading.Lock()
 
-    def schedule(self, kind: Kind, uid: str, tasks: Iterable[str] = ("",), delay: float = 0) -> None:
+    def schedule(self, kind: JobType, uid: str, tasks: Iterable[str] = ("",), delay: float = 0) -> None:
         """Never puts off a job that is due sooner, so a stream of requests is a debounce.
 
         A job that is running now runs once more, after it has finished.
@@ -110,16 +110,16 @@ class Jobs:
         if names := [f"{uid}/{task}" for task in tasks]:
             self._schedule(_keys(kind), [time.time() + delay, *names])
 
-    def due(self) -> list[Kind]:
+    def due(self) -> list[JobType]:
         """The kinds that have work now."""
-        kinds = get_args(Kind)
+        kinds = get_args(JobType)
         return [
             kind
             for kind, due in zip(kinds, self._due([*map(_key, kinds)], [time.time()]), strict=True)
             if due
         ]
 
-    def take(self, kind: Kind, count: int) -> list[Job]:
+    def take(self, kind: JobType, count: int) -> list[Job]:
         """Their leases are renewed until the jobs finish, fail or are cancelled, or this process dies."""
         now, lease = time.time(), secrets.token_hex(8)
         names: Any = self._take(_keys(kind), [now, now + _LEASE, count, lease])
@@ -149,17 +149,17 @@ class Jobs:
                     self.finish(job, _RETRY)
             raise
 
-    def waiting(self, kind: Kind, uid: str) -> list[str]:
+    def waiting(self, kind: JobType, uid: str) -> list[str]:
         """The study's tasks that have a job of this kind."""
         found = self._redis.zscan_iter(_key(kind), match=f"{uid}/*", count=1000)
         return [name.decode().partition("/")[2] for name, _ in found]
 
-    def pending(self, kind: Kind, uid: str, tasks: Sequence[str]) -> list[str]:
+    def pending(self, kind: JobType, uid: str, tasks: Sequence[str]) -> list[str]:
         """Those of `tasks` whose job has not finished."""
         scores = self._redis.zmscore(_key(kind), [f"{uid}/{task}" for task in tasks]) if tasks else []
         return [task for task, score in zip(tasks, scores, strict=True) if score is not None]
 
-    def cancel(self, kind: Kind, uid: str, tasks: Sequence[str]) -> None:
+    def cancel(self, kind: JobType, uid: str, tasks: Sequence[str]) -> None:
         if names := [f"{uid}/{task}" for task in tasks]:
             with self._changing:
                 for name in names:
@@ -181,7 +181,7 @@ class Jobs:
     def _renew_leases(self) -> None:
         while True:
             time.sleep(_LEASE / 4)
-            leases: defaultdict[Kind, list[str]] = defaultdict(list)
+            leases: defaultdict[JobType, list[str]] = defaultdict(list)
             for job in self._running.copy().values():
                 leases[job.kind] += job.name, job.lease
             with suppress(*UNAVAILABLE):
@@ -189,9 +189,9 @@ class Jobs:
                     self._renew(_keys(kind), [time.time() + _LEASE, *pairs])
 
 
-def _key(kind: Kind) -> str:
+def _key(kind: JobType) -> str:
     return f"bp:{{jobs}}:{kind}"
 
 
-def _keys(kind: Kind) -> list[str]:
+def _keys(kind: JobType) -> list[str]:
     return [_key(kind), f"{_key(kind)}:leases", f"{_key(kind)}:again"]

@@ -8,7 +8,7 @@ from msgspec import Struct
 from backend.store.studies import key
 from backend.write_guard import before_write
 
-# A plain write after a flush would leave a stump that looks like a study.
+# After a flush, a plain write would make the hash again, and the lost study would seem to exist.
 _SAVE = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HSET', KEYS[1], ARGV[1], ARGV[2])"
 _SPEND = """
 if redis.call('EXISTS', KEYS[1]) == 0 then return {0, 0, 0} end
@@ -50,7 +50,7 @@ class Progress(Struct):
     writes: int = 0
 
 
-class Unsettled(Struct):
+class StaleParams(Struct):
     """Exists while Label Studio may hold, or still send, extra params that were superseded.
 
     `same_since` is when it was found to hold ours, if no others have arrived since.

@@ -76,7 +76,7 @@ return {redis.call('HMGET', KEYS[1], 'format', 'revision', 'records'), redis.cal
 """
 
 
-class View(NamedTuple):
+class Loaded(NamedTuple):
     """A study and some of its tasks at one instant."""
 
     study: Study
@@ -84,10 +84,10 @@ class View(NamedTuple):
     tasks: dict[str, Task]
 
 
-class Reading(NamedTuple):
-    """A view with what a write has to find unchanged."""
+class Begun(NamedTuple):
+    """What was loaded, with what a write has to find unchanged."""
 
-    view: View
+    loaded: Loaded
     revision: bytes
     stored: dict[str, bytes | None]
 
@@ -109,15 +109,15 @@ class Tasks:
         self._tally_script = redis.register_script(_TALLY)
         self._writes: dict[str, int] = {}
 
-    def read(self, uid: str, keys: Sequence[str] = ()) -> View:
-        view = self.begin(uid, keys[:_CHUNK]).view
+    def read(self, uid: str, keys: Sequence[str] = ()) -> Loaded:
+        loaded = self.begin(uid, keys[:_CHUNK]).loaded
         for start in range(_CHUNK, len(keys), _CHUNK):
-            later = self.begin(uid, keys[start : start + _CHUNK]).view
-            view.tasks.update(later.tasks)
-            view = later._replace(tasks=view.tasks)
-        return view
+            later = self.begin(uid, keys[start : start + _CHUNK]).loaded
+            loaded.tasks.update(later.tasks)
+            loaded = later._replace(tasks=loaded.tasks)
+        return loaded
 
-    def begin(self, uid: str, keys: Sequence[str]) -> Reading:
+    def begin(self, uid: str, keys: Sequence[str]) -> Begun:
         """A read that `update` can go on from."""
         seen_before = self._writes.get(uid, 0)
         (stored_format, revision, writes, *counts), *lengths, stored = self._read_script(_keys(uid), keys)
@@ -136,7 +136,7 @@ class Tasks:
             return self.begin(uid, keys)
         self._writes[uid] = max(int(writes), self._writes.get(uid, 0))
         tasks = {name: decode_task(blob) for name, blob in zip(keys, stored, strict=True) if blob}
-        return Reading(View(study, totals, tasks), revision, dict(zip(keys, stored, strict=True)))
+        return Begun(Loaded(study, totals, tasks), revision, dict(zip(keys, stored, strict=True)))
 
     def scan(self, uid: str) -> Iterator[Task]:
         self.read(uid)
@@ -153,7 +153,7 @@ class Tasks:
         keys: Iterable[str],
         change: Callable[[Study, Task], T],
         create: Create | None = None,
-        begun: Reading | None = None,
+        begun: Begun | None = None,
         sight: Sight | None = None,
     ) -> Updated[T]:
         """Lets `change` edit each task in place, and gives what it returned once that is safely stored.
@@ -165,9 +165,9 @@ class Tasks:
         results = Updated[T]()
         for start in range(0, len(keys), _CHUNK):
             chunk = keys[start : start + _CHUNK]
-            reading = begun if begun and list(begun.stored) == chunk else self.begin(uid, chunk)
-            while not self._attempt(uid, reading, change, create, sight, results):
-                reading = self.begin(uid, chunk)
+            read = begun if begun and list(begun.stored) == chunk else self.begin(uid, chunk)
+            while not self._attempt(uid, read, change, create, sight, results):
+                read = self.begin(uid, chunk)
         if keys:
             self._studies.confirm(uid, self._writes[uid])
         return results
@@ -175,17 +175,17 @@ class Tasks:
     def _attempt[T](
         self,
         uid: str,
-        reading: Reading,
+        read: Begun,
         change: Callable[[Study, Task], T],
         create: Create | None,
         sight: Sight | None,
         results: Updated[T],
     ) -> bool:
-        study, basis = reading.view.study, _basis(reading.view.study)
-        edit = Edit(study, reading.stored, reading.view.tasks, partial(self._twins_script, _keys(uid)))
+        study, basis = read.loaded.study, _basis(read.loaded.study)
+        edit = Edit(study, read.stored, read.loaded.tasks, partial(self._twins_script, _keys(uid)))
         if create:
-            edit.tasks |= {name: create(study, name) for name, old in reading.stored.items() if not old}
-        tasks = {name: edit.tasks[name] for name in reading.stored if name in edit.tasks}
+            edit.tasks |= {name: create(study, name) for name, old in read.stored.items() if not old}
+        tasks = {name: edit.tasks[name] for name in read.stored if name in edit.tasks}
         if sight:
             edit.link({name: sight(study, task) for name, task in tasks.items()})
             edit.share()
@@ -199,7 +199,7 @@ class Tasks:
         if any(new for *_, new in swaps):
             moved = {name: str(step) for name, step in totals.items() if step}
             steps = {msgspec.json.encode(cell).decode(): str(step) for cell, step in cells.items() if step}
-            plan = [reading.revision.decode(), basis, moved, steps, [swap[:2] for swap in swaps]]
+            plan = [read.revision.decode(), basis, moved, steps, [swap[:2] for swap in swaps]]
             values = (value for swap in swaps for value in swap[2:])
             before_write()
             if not (writes := self._write_script(_keys(uid), [msgspec.msgpack.encode(plan), *values])):

@@ -8,10 +8,10 @@ import msgspec
 from msgspec import Struct
 
 from backend.environment import Environment
-from backend.label_studio.files import Files
 from backend.label_studio.payloads import TaskPayload
 from backend.suggesters import Meter, NoAnswer, logprobs, prompt
 from backend.suggesters.chat_server import ChatServer, Rejected
+from backend.suggesters.files import Files
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
 

@@ -11,7 +11,7 @@ from blind_policy.content import Data, as_text
 from blind_policy.controls.base import Control, Invalid, Schema, object_of
 from blind_policy.form import Form, Region
 from blind_policy.ledger import Answer
-lazy from backend.label_studio.files import File
+lazy from backend.suggesters.files import File
 
 MAX_TASK_CHARACTERS = 400_000
 MAX_RATIONALE = 600

@@ -11,12 +11,16 @@ from backend.clock import iso
 from backend.datasets.exporting import write_export
 from backend.formats import MEDIA_TYPES, render
 from backend.label_studio.payloads import decode
+from backend.projects import connecting as connection
+from backend.projects import doctor
+from backend.reporting import live as reporting
+from backend.reporting import overview
 from backend.store.records import Activity, History
-from backend.study import connection, doctor, operations, overview, reporting
 from backend.web.access import require_admin
 from backend.web.context import reply, services, uid_of
+from backend.worker import operations
+from blind_policy.certification.certificate import Certificate, prove
 from blind_policy.errors import UserError
-from blind_policy.proof import Certificate, prove
 from blind_policy.report import Report
 
 routes = Blueprint("api", __name__, url_prefix="/api")

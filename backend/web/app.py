@@ -11,17 +11,17 @@ from flask import Flask, request, url_for
 from werkzeug.exceptions import HTTPException
 from werkzeug.wrappers import Response
 
+from backend.bootstrap import Services
 from backend.environment import Environment
 from backend.formats.html import content_policy
 from backend.local.redis_server import redis_url
 from backend.logs import start_logging
-from backend.services import Services
 from backend.store import UNAVAILABLE
 from backend.store.studies import NoStudy
-from backend.study.worker import Worker
 from backend.suggesters.model_class import ModelClass
 from backend.web import api, dashboard, metrics, ml, webhook
 from backend.web.context import reply
+from backend.worker.threads import Worker
 from blind_policy.errors import UserError
 
 log = logging.getLogger(__name__)

@@ -5,7 +5,7 @@ import hmac
 import msgspec
 from flask import Response, current_app
 
-from backend.services import Services
+from backend.bootstrap import Services
 
 
 def services() -> Services:

@@ -9,16 +9,19 @@ from backend.clock import iso
 from backend.formats.document import Section, table
 from backend.formats.html import page
 from backend.formats.report import headline, report_document
+from backend.handoff.round_view import RoundView
+from backend.handoff.undo import list_handoffs
+from backend.projects import connecting as connection
+from backend.projects.doctor import CHECKS, Diagnosis, diagnose, repair
+from backend.reporting import live as reporting
+from backend.reporting import overview
+from backend.reporting.notifications import signing_secret
 from backend.store.credentials import SESSION_SECONDS
 from backend.store.records import Activity, History, Link
-from backend.study import connection, operations, overview, reporting
-from backend.study.doctor import CHECKS, Diagnosis, diagnose, repair
-from backend.study.notifications import signing_secret
-from backend.study.round_view import RoundView
-from backend.study.undo import list_handoffs
 from backend.web import access
 from backend.web.api import OPERATION, chosen_round
 from backend.web.context import services, uid_of
+from backend.worker import operations
 from blind_policy.errors import UserError
 from blind_policy.settings import GROUPS, MODES, as_typed, choices_of, describe
 from blind_policy.tally import Cells

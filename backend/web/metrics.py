@@ -6,8 +6,8 @@ from flask import Blueprint, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from backend.study.doctor import Diagnosis
-from backend.study.reporting import live_report
+from backend.projects.doctor import Diagnosis
+from backend.reporting.live import live_report
 from backend.web.access import require_admin
 from backend.web.context import services
 from blind_policy.errors import UserError

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
+from backend.answering.suggestions import suggest
+from backend.bootstrap import Services
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
-from backend.services import Services
 from backend.store import UNAVAILABLE
-from backend.study.changes import answerable, source_of, take_call
-from backend.study.reveal import opens_under_a_note, withdraw_note
-from backend.study.suggestions import suggest
+from backend.sync.changes import answerable, source_of, take_call
+from backend.sync.notes import opens_under_a_note, withdraw_note
 from backend.web.context import reply, same, services
 from blind_policy.copies import is_former_config
 from blind_policy.errors import UserError

@@ -2,13 +2,11 @@
 
 from collections.abc import Callable
 from typing import Any
-from wsgiref.types import WSGIApplication
 
 from flask import Flask
 from gunicorn.app.base import BaseApplication
 
-from backend.study.suggestions import WAITING_REQUESTS
-from backend.web.predict_lane import with_predict_lane
+from backend.answering.suggestions import WAITING_REQUESTS
 
 OPTIONS: dict[str, Any] = {
     "worker_class": "gthread",
@@ -28,7 +26,7 @@ def serve(build: Callable[[], Flask], host: str, port: int, processes: int) -> N
             for name in options.keys() & self.cfg.settings.keys():
                 self.cfg.set(name, options[name])
 
-        def load(self) -> WSGIApplication:
-            return with_predict_lane(build())
+        def load(self) -> Flask:
+            return build()
 
     Server().run()

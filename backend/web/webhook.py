@@ -3,13 +3,13 @@
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import Unauthorized
 
+from backend.answering.forwarding import forward_event
 from backend.clock import now
 from backend.label_studio.installation import SECRET_HEADER
 from backend.label_studio.payloads import Webhook, decode, read_webhook
 from backend.store.events import Event
 from backend.store.records import Link
-from backend.study.forwarding import forward_event
-from backend.study.reveal import await_reveal, await_withdrawals
+from backend.sync.notes import await_reveal, await_withdrawals
 from backend.web.context import reply, same, services
 from backend.web.ml import require_ml_login
 

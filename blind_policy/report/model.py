@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from blind_policy.audit import Audit
+from blind_policy.certification.audit import Audit
 from blind_policy.report.agreement import Arm, Gap, Part, Relabels, SuggestedArm
 from blind_policy.report.annotators import Annotator, Learning
 from blind_policy.report.ceiling import Ceiling

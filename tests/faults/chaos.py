@@ -12,11 +12,13 @@ from functools import partial
 import httpx
 
 from backend.clock import iso, now
+from backend.handoff import rounds as certification
+from backend.handoff.handing_over import hand_off, plan_handoff
 from backend.local.processes import Process, answers, free_port
+from backend.projects import connecting as connection
 from backend.store import UNAVAILABLE
-from backend.study import certification, connection, operations
-from backend.study.handoff import hand_off, plan_handoff
-from backend.study.reconcile import reconcile
+from backend.sync.reconcile import reconcile
+from backend.worker import operations
 from blind_policy.classification import classify
 from blind_policy.errors import UserError
 from blind_policy.tally import Cells, count_tasks

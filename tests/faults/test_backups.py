@@ -7,9 +7,9 @@ import signal
 
 import pytest
 
-from backend.study import connection
-from backend.study.reconcile import reconcile
-from backend.study.reporting import live_report
+from backend.projects import connecting as connection
+from backend.reporting.live import live_report
+from backend.sync.reconcile import reconcile
 from tests.support import ROOT, eventually
 from tests.support.stack import Stack, no_label_studio
 from tests.support.stand_in_studio import StandInStudio

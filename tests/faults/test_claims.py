@@ -9,12 +9,13 @@ import msgspec
 import pytest
 from msgspec.structs import replace
 
+from backend.answering.pool import Urgency
+from backend.handoff import rounds as certification
 from backend.label_studio.payloads import TaskPayload
 from backend.local.processes import Process
+from backend.projects import connecting as connection
 from backend.store import Store, claims
 from backend.store.claims import ClaimLost
-from backend.study import certification, connection
-from backend.study.pool import Urgency
 from backend.write_guard import before_write
 from tests.support import eventually
 from tests.support.blind_queue import label_a_wave

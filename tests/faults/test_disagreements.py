@@ -1,7 +1,7 @@
 from msgspec.structs import replace
 
+from backend.reporting.live import disagreements
 from backend.store.backup import restore_backup
-from backend.study.reporting import disagreements
 from tests.support import ROOT
 from tests.support.stack import Stack, no_label_studio
 

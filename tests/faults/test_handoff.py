@@ -3,14 +3,16 @@
 import pytest
 from werkzeug import Response
 
+from backend.handoff import machine_labels
+from backend.handoff import rounds as certification
+from backend.handoff.handing_over import hand_off, plan_handoff
 from backend.label_studio import client
 from backend.label_studio.client import LabelStudioError
 from backend.progress import watched_by
-from backend.study import certification, connection, machine_labels
-from backend.study.changes import change_study
-from backend.study.doctor import diagnose
-from backend.study.handoff import hand_off, plan_handoff
-from backend.study.reconcile import reconcile
+from backend.projects import connecting as connection
+from backend.projects.doctor import diagnose
+from backend.sync.changes import change_study
+from backend.sync.reconcile import reconcile
 from blind_policy.errors import UserError
 from tests.support import choices, eventually
 from tests.support.blind_queue import label_a_wave

@@ -10,7 +10,7 @@ import pytest
 from backend.local.processes import Process
 from backend.store import Store, jobs
 from backend.store.records import Activity
-from backend.study import operations
+from backend.worker import operations
 from tests.support import eventually
 from tests.support.stack import Stack, no_label_studio
 from tests.support.wire import WireStudy
@@ -20,9 +20,10 @@ WORKER = """
 import os, signal, time
 import redis
 from backend.environment import Environment
-from backend.services import Services
+from backend.bootstrap import Services
 from backend.store import jobs
-from backend.study import operations, worker
+from backend.worker import operations
+from backend.worker import threads as worker
 
 def reveal(services, uid, task):
     services.store.redis.rpush("runs", uid)

@@ -10,7 +10,7 @@ import json
 
 import pytest
 
-from backend.study.changes import change_study
+from backend.sync.changes import change_study
 from tests.support import ROOT, eventually
 from tests.support.stack import Stack
 from tests.support.stand_in_studio import StandInStudio

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 from werkzeug import Response
 
+from backend.answering.answers import retry_in
+from backend.answering.pool import Urgency
 from backend.label_studio.payloads import TaskPayload
 from backend.local.processes import free_port
-from backend.study.answers import retry_in
-from backend.study.pool import Urgency
 from backend.suggesters import chat_server, remote, timeouts
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack, no_label_studio

@@ -5,7 +5,7 @@ import random
 
 import pytest
 
-from backend.datasets import plain_export
+from backend.datasets.plain import export as plain_export
 from backend.datasets.reading import report_file
 from backend.json_array import read_array
 from blind_policy.errors import UserError

@@ -9,11 +9,11 @@ import yaml
 from label_studio_sdk.label_interface import LabelInterface
 from msgspec.structs import replace
 
-from backend.label_studio.files import File
 from backend.label_studio.label_config import UnsupportedConfig
 from backend.local.programs import label_studio_program
-from backend.study.changes import answerable, config_notes
 from backend.suggesters import prompt
+from backend.suggesters.files import File
+from backend.sync.changes import answerable, config_notes
 from blind_policy.study import Source
 from tests.method.world import World
 from tests.support import ROOT

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backend.datasets import plain_export
+from backend.datasets.plain import export as plain_export
 from blind_policy.errors import UserError
 from tests.files.made import case, classes, label, prediction, task
 from tests.support import choices

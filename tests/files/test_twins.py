@@ -2,7 +2,8 @@
 
 import pytest
 
-from backend.datasets import plain_export, plain_twins
+from backend.datasets.plain import export as plain_export
+from backend.datasets.plain import twins as plain_twins
 from tests.files.made import classes, label, prediction, task
 from tests.support import choices
 from tests.support.exports import simulated_tasks

@@ -11,7 +11,7 @@ import httpx
 import pytest
 from msgspec.structs import replace
 
-from backend.store.records import Unsettled
+from backend.store.records import StaleParams
 from tests.support import eventually
 from tests.support.dashboard import dashboard
 from tests.support.project import Project
@@ -79,7 +79,7 @@ def written(study):
 
 
 def settled(study):
-    eventually(lambda: not study.stack.store.records.find(study.uid, Unsettled), PATIENCE)
+    eventually(lambda: not study.stack.store.records.find(study.uid, StaleParams), PATIENCE)
     assert held(study) == stored(study).copies[-1]
 
 
@@ -150,7 +150,7 @@ def test_person_goes_back_and_forth_with_the_same_text(study, whole):
         late(study, "/setup", schema=config, extra_params=before)
         written(study)
         # A check that is under way would save its own reading over the next edit.
-        eventually(lambda: study.stack.store.records.get(study.uid, Unsettled).same_since, PATIENCE)
+        eventually(lambda: study.stack.store.records.get(study.uid, StaleParams).same_since, PATIENCE)
     assert modes(study) == ["blind_sample", *wanted]
 
 

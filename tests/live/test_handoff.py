@@ -6,9 +6,9 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
+from backend.handoff.handing_over import hand_off, plan_handoff
 from backend.label_studio.client import LabelStudioError
 from backend.local.processes import Process
-from backend.study.handoff import hand_off, plan_handoff
 from tests.support import choices, eventually
 from tests.support.handing_off import annotations, label_queue, submit
 from tests.support.model_server import completion, text_of

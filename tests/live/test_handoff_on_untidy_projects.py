@@ -7,11 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from backend.handoff import machine_labels
+from backend.handoff.handed_tasks import still_served
+from backend.handoff.handing_over import hand_off, plan_handoff
 from backend.label_studio import client
 from backend.label_studio.client import LabelStudioError
-from backend.study import machine_labels
-from backend.study.handed_tasks import still_served
-from backend.study.handoff import hand_off, plan_handoff
 from tests.support import CONFIG, choices, eventually
 from tests.support.handing_off import LOW_BAR, annotations, by_machine, certify, revoke, submit
 from tests.support.model_server import completion, text_of

@@ -7,12 +7,12 @@ from msgspec.structs import replace
 from scipy.stats import hypergeom
 
 import blind_policy
-from blind_policy.audit import audit_size, examine
-from blind_policy.certificate import e_value
+from blind_policy.certification.advice import during_round
+from blind_policy.certification.audit import audit_size, examine
+from blind_policy.certification.evidence import e_value
+from blind_policy.certification.rounds import Stage, advance, joins_population, new_round, voided
 from blind_policy.errors import UserError
 from blind_policy.exposure import is_withheld
-from blind_policy.rounds import Stage, advance, joins_population, new_round, voided
-from blind_policy.standing import during_round
 from tests.method.world import World
 from tests.support.rounds import TRAPS, audit_labels, corpus, plain, run_round
 

@@ -4,11 +4,11 @@ import random
 
 from msgspec.structs import replace
 
-from blind_policy.certificate import certify
+from blind_policy.certification.evidence import certify
+from blind_policy.certification.handing import coverable, twins_held_back
+from blind_policy.certification.rounds import audited, drawn_orders, member_state, new_round, population_of
 from blind_policy.classification import classify
 from blind_policy.exposure import expose_handoff
-from blind_policy.handing import coverable, twins_held_back
-from blind_policy.rounds import audited, drawn_orders, member_state, new_round, population_of
 from blind_policy.twins import share
 from tests.method.world import World
 

@@ -4,8 +4,8 @@ import httpx
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
+from backend.bootstrap import Services
 from backend.environment import Environment
-from backend.services import Services
 from backend.web.app import create_app
 from blind_policy.errors import UserError
 from tests.support.wire import WireStudy, task

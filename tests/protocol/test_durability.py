@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from backend.local.processes import free_port
 from backend.local.servers import start_backend
 from backend.store.migrations import FORMAT
-from backend.study.changes import change_study
+from backend.sync.changes import change_study
 from tests.support import eventually
 from tests.support.wire import WireStudy, task
 

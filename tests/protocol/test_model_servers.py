@@ -14,12 +14,11 @@ from msgspec.structs import replace
 from werkzeug import Response
 
 from backend.environment import Environment
-from backend.label_studio import files
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import TaskPayload
-from backend.study.changes import model_version
-from backend.suggesters import NoAnswer
+from backend.suggesters import NoAnswer, files
 from backend.suggesters.language_model import LanguageModel
+from backend.sync.changes import model_version
 from blind_policy.study import Source
 from tests.method.world import World
 from tests.support.model_server import completion, first_choice

@@ -3,8 +3,8 @@ from concurrent.futures import ThreadPoolExecutor
 import msgspec
 import pytest
 
+from backend.answering import suggestions
 from backend.label_studio.payloads import PredictRequest
-from backend.study import suggestions
 from tests.support import CONFIG, capture, eventually
 from tests.support.model_server import completion, first_choice, text_of
 from tests.support.wire import annotation, task

@@ -1,9 +1,9 @@
 """Simulated annotators who work through a round's Blind queue in the stand-in Label Studio."""
 
-from backend.study import certification
-from backend.study.answers import retry_in
-from backend.study.reconcile import reconcile
-from backend.study.reporting import live_report
+from backend.answering.answers import retry_in
+from backend.handoff import rounds as certification
+from backend.reporting.live import live_report
+from backend.sync.reconcile import reconcile
 
 
 def label_a_wave(studio, services, uid, label):

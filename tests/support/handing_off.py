@@ -1,6 +1,6 @@
 """A handoff on real Label Studio, with simulated annotators. The stand-in model says Positive."""
 
-from backend.study.reporting import bring_up_to_date, live_report
+from backend.reporting.live import bring_up_to_date, live_report
 from tests.support import choices, eventually
 
 LOW_BAR = ("end_human_annotation_agreement=0.6", "prepare_ahead=0")

@@ -6,8 +6,16 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from blind_policy.audit import examine
-from blind_policy.rounds import Stage, advance, band_of, certificate_of, choose_cuts, drawn_orders, new_round
+from blind_policy.certification.audit import examine
+from blind_policy.certification.rounds import (
+    Stage,
+    advance,
+    band_of,
+    certificate_of,
+    choose_cuts,
+    drawn_orders,
+    new_round,
+)
 from tests.method.world import World
 
 THRESHOLD = 0.9

@@ -6,11 +6,11 @@ import subprocess
 import sys
 from pathlib import Path
 
+from backend.bootstrap import Services
 from backend.environment import Environment
 from backend.local.processes import free_port
 from backend.local.redis_server import start_redis
 from backend.local.servers import start_backend
-from backend.services import Services
 
 BIN = Path(sys.executable).parent
 

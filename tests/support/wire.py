@@ -10,8 +10,8 @@ from backend.clock import iso, now
 from backend.label_studio.installation import SECRET_HEADER
 from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store.records import Link
-from backend.study.changes import change_study
-from backend.study.intake import observe
+from backend.sync.changes import change_study
+from backend.sync.intake import observe
 from blind_policy.assignment import draw, drawing, opening_cut
 from blind_policy.study import SECOND, Source, Study
 from tests.support import CONFIG, choices, eventually

@@ -1,0 +1,1 @@
+"""Reads a Label Studio export that has none of our provenance."""

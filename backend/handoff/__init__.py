@@ -1,0 +1,1 @@
+"""Loads a round, lets `blind_policy.certification` decide, saves it, and writes the machine labels."""

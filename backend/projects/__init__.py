@@ -1,0 +1,1 @@
+"""Sets a Label Studio project up, changes its settings, and checks its health."""

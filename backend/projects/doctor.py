@@ -1,0 +1,226 @@
+"""Looks for each way in which a study can fail without anyone noticing."""
+
+import time
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from backend.bootstrap import Services
+from backend.clock import now
+from backend.handoff.handing_over import handoff_problems, repair_handoffs
+from backend.label_studio.client import LabelStudioError
+from backend.label_studio.installation import PRELABELLING, Installation
+from backend.label_studio.label_config import UnsupportedConfig, read_config
+from backend.label_studio.note import without_tag
+from backend.label_studio.payloads import Project
+from backend.projects.connecting import UNCERTAINTY_SAMPLING, install
+from backend.store import Store
+from backend.store.connection import primaries
+from backend.store.records import Link, ModelHealth, Probe
+from backend.suggesters import REASONS, NoAnswer
+from backend.sync.changes import answerable
+from backend.sync.reconcile import read_project, reconcile
+from blind_policy.errors import UserError
+from blind_policy.study import Study
+
+CHECKS = frozendict(
+    label_studio="We reach Label Studio, and it takes our token",
+    backend="Label Studio reaches this backend",
+    second_backend="The project has no second ML backend",
+    webhook="The webhook is on, with its secret",
+    prelabelling="Prelabelling is on, with this backend selected",
+    note="The note's tag and the Disagreements tab are in place",
+    label_config="The label config can be answered, and preselects nothing",
+    sampling="Sampling treats both arms alike",
+    foreign_predictions="No blind task has a prediction from elsewhere",
+    handoff="No task that was handed off is still served",
+    redis_persistence="Redis keeps an append-only file",
+    redis_eviction="Redis evicts nothing",
+    events="Every webhook could be applied",
+    worker="A worker is running",
+    model="The model answers",
+)
+_REPAIR = "Run `blind-policy doctor PROJECT --fix`."
+_PROBE_SECONDS = 12
+
+
+class Finding(Struct):
+    """A `safe` fix touches only what blind-policy itself set up."""
+
+    check: str
+    problem: str
+    fix: str = _REPAIR
+    safe: bool = False
+
+
+class Diagnosis(Struct):
+    at: int = 0
+    findings: list[Finding] = []
+    passed: list[str] = []
+
+
+def diagnose(services: Services, uid: str) -> Diagnosis:
+    store = services.store
+    study = store.studies.get(uid)
+    link = store.records.find(uid, Link)
+    if not study.connected or link is None:
+        raise UserError(f"Project {study.project} is disconnected; run `blind-policy connect` first.")
+    checked = list(CHECKS)
+    try:
+        reconcile(services, uid)
+        findings = list(_in_label_studio(services, store.studies.get(uid), link))
+    except UserError as error:
+        gone = isinstance(error, LabelStudioError) and error.status == 404
+        fix = "Check LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY."
+        fix = "If it was deleted, back the study up and delete it." if gone else fix
+        findings = [Finding("label_studio", str(error), fix)]
+        checked = checked[checked.index("redis_persistence") :]
+    findings += [*_in_redis(store), *_of_model(store, uid)]
+    for finding in findings:
+        finding.fix = finding.fix.replace("PROJECT", str(study.project))
+    failed = {finding.check for finding in findings} | ({"model"} if not store.jobs.worker_runs() else set())
+    diagnosis = Diagnosis(now(), findings, [check for check in checked if check not in failed])
+    store.records.save(uid, diagnosis)
+    if study.settings.notify_url:
+        store.jobs.schedule("notify", uid)
+    return diagnosis
+
+
+def repair(services: Services, uid: str) -> list[str]:
+    """Applies the safe fixes, and gives what changed."""
+    store = services.store
+    study, link = store.studies.get(uid), store.records.get(uid, Link)
+    installation = Installation(services.label_studio, read_project(services, study)[0])
+    with store.claims.hold(f"connect:{uid}"):
+        install(services, installation, study, link.url, study.settings)
+    installation.changes += repair_handoffs(services, uid)
+    if store.events.set_aside():
+        store.events.retry_set_aside()
+        installation.changes.append("Queued the webhooks that were set aside again.")
+    return installation.changes
+
+
+def _in_label_studio(services: Services, study: Study, link: Link) -> Iterator[Finding]:
+    project, _ = read_project(services, study)
+    installation = Installation(services.label_studio, project)
+    ours = installation.backend()
+    if ours is None:
+        yield Finding(
+            "backend", "The project has lost its ML backend, so nobody gets a suggestion.", safe=True
+        )
+    elif ours["state"] != "CO":
+        fix = f"Check that `blind-policy serve` runs and can be reached there. If it can: {_REPAIR}"
+        yield Finding(
+            "backend",
+            f"Label Studio cannot use the backend at {ours['url']}.",
+            fix,
+            safe=ours["state"] == "ER",
+        )
+    for other in installation.backends():
+        if not ours or other["id"] != ours["id"]:
+            problem = (
+                f"The project has a second ML backend, {other['title']!r}, which can put predictions on "
+                "blind tasks."
+            )
+            yield Finding(
+                "second_backend", problem, "Remove it under Settings > Model; to use it, set source_url."
+            )
+    if not installation.webhook_is_sound(link.url, f"{study.uid}:{link.secret}"):
+        problem = (
+            "The webhook is missing, switched off, or has the wrong address, events or secret, so first "
+            "labels can be lost."
+        )
+        yield Finding("webhook", problem, safe=True)
+    yield from _of_project(project, link, installation)
+    yield from (in_config := list(_of_config(replace(study, label_config=project.label_config))))
+    count = services.store.tasks.count(study.uid, ("", "preselected"))
+    if count and not in_config:
+        problem = f"{count:,} unlabelled tasks open with a choice already made, so none of them can be blind."
+        yield Finding("label_config", problem, 'Take "selected" out of the choices in their data.')
+    yield from (Finding("handoff", problem, safe=True) for problem in handoff_problems(services, study))
+    if count := services.store.tasks.count(study.uid, ("", "foreign")):
+        problem = (
+            f"{count:,} unlabelled blind tasks carry a prediction from another source, so their labels will "
+            "be excluded."
+        )
+        yield Finding(
+            "foreign_predictions",
+            problem,
+            "Delete those predictions in the Data Manager, and stop importing them.",
+        )
+
+
+def _of_project(project: Project, link: Link, installation: Installation) -> Iterator[Finding]:
+    if wrong := [name for name, value in PRELABELLING.items() if getattr(project, name) != value]:
+        problem = (
+            f"Prelabelling has been changed ({', '.join(wrong)}), so suggestions are not served as planned."
+        )
+        yield Finding("prelabelling", problem, safe=True)
+    if without_tag(project.label_config) == project.label_config:
+        yield Finding(
+            "note", "The label config has lost the note's tag, so no reveal can be seen.", safe=True
+        )
+    if link.tab not in installation.tabs():
+        yield Finding("note", "The Disagreements tab has been deleted.", safe=True)
+    if project.sampling == "Uncertainty sampling":
+        yield Finding(
+            "sampling", UNCERTAINTY_SAMPLING, "Choose sequential or random sampling under Settings > General."
+        )
+
+
+def _of_config(study: Study) -> Iterator[Finding]:
+    fix = "Edit it under Settings > Labeling Interface."
+    try:
+        answerable(study)
+        yield from (
+            Finding("label_config", problem, fix) for problem in read_config(study.label_config).preselected
+        )
+    except UnsupportedConfig as error:
+        yield Finding("label_config", str(error), fix)
+
+
+def _in_redis(store: Store) -> Iterator[Finding]:
+    servers = [server.info() for server in primaries(store.redis)]
+    if not all(info.get("aof_enabled") for info in servers):
+        problem = "Redis keeps no append-only file, so a crash would lose pins and first labels."
+        yield Finding("redis_persistence", problem, "Set `appendonly yes` and `appendfsync always` in Redis.")
+    if any(info.get("maxmemory_policy", "noeviction") != "noeviction" for info in servers):
+        problem = "Redis may evict keys when it is full, which would lose studies."
+        yield Finding("redis_eviction", problem, "Set `maxmemory-policy noeviction` in Redis.")
+    if count := store.events.set_aside():
+        yield Finding(
+            "events",
+            f"{count:,} webhooks kept failing and were set aside; the backend's log says why.",
+            safe=True,
+        )
+
+
+def _of_model(store: Store, uid: str) -> Iterator[Finding]:
+    if not store.jobs.worker_runs():
+        problem = "No worker is running, so webhooks wait and no answer is prepared."
+        yield Finding("worker", problem, "Start `blind-policy serve` or `blind-policy worker`.")
+        return
+    # Only a worker is sure to have the model's address and key.
+    store.records.drop(uid, Probe)
+    store.jobs.schedule("probe", uid)
+    deadline = time.monotonic() + _PROBE_SECONDS
+    while (probe := store.records.find(uid, Probe)) is None and time.monotonic() < deadline:
+        time.sleep(0.05)
+    last = store.records.get(uid, ModelHealth).problem
+    if reason := "timed_out" if probe is None else probe.problem or (last != "unreachable" and last):
+        cause, _, fix = REASONS[reason].partition("; ")
+        yield Finding(
+            "model",
+            f"No answers are coming, because {cause}.",
+            f"{fix[:1].upper()}{fix[1:]}." if fix else "See the model server's log.",
+        )
+
+
+def probe_model(services: Services, uid: str) -> None:
+    study = services.store.studies.get(uid)
+    try:
+        services.answers(study, study.version).suggester.probe(study)
+        services.store.records.save(uid, Probe())
+    except NoAnswer as error:
+        services.store.records.save(uid, Probe(error.reason))

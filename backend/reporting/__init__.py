@@ -1,0 +1,1 @@
+"""What admins are told about a live study."""

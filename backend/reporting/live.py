@@ -1,0 +1,88 @@
+"""The report of a live study."""
+
+import time
+
+from msgspec import Struct
+
+from backend.answering.spending import usage_of
+from backend.bootstrap import Services
+from backend.clock import iso
+from backend.handoff.rounds import handoff_of, step
+from backend.store import Store
+from backend.store.records import Names, Progress
+from backend.sync.reconcile import reconcile
+from blind_policy.classification import classify
+from blind_policy.exposure import answers_owed, expose_export, may_disclose
+from blind_policy.ledger import Task
+from blind_policy.report import Report, build_report
+from blind_policy.study import Study
+
+
+class Disagreement(Struct):
+    task: int
+    annotator: str
+    person: str
+    model: str
+    rationale: str
+
+
+def live_report(services: Services, uid: str) -> Report:
+    store = services.store
+    checked_at = store.records.get(uid, Progress).checked_at
+    study, cells = store.tasks.tally(uid)
+    report = build_report(study, cells, store.records.get(uid, Names).by_id)
+    report.handoff = handoff_of(services, study, cells, report)
+    report.usage = usage_of(store, study)
+    report.checked_at = iso(checked_at) if checked_at else None
+    return report
+
+
+def bring_up_to_date(services: Services, uid: str) -> None:
+    reconcile(services, uid)
+    _await_answers(services.store, uid, seconds=5)
+    step(services, uid)
+
+
+def _await_answers(store: Store, uid: str, seconds: float) -> None:
+    """Gives the worker a moment for labels that were only just found, and whose answers it lacks."""
+    deadline = time.monotonic() + seconds
+    keys = store.jobs.waiting("answer", uid) if store.jobs.worker_runs() else []
+    while keys and time.monotonic() < deadline:
+        study, _, tasks = store.tasks.read(uid, keys)
+        keys = [key for key, task in tasks.items() if answers_owed(study, task) - task.failures.keys()]
+        time.sleep(0.1 if keys else 0)
+
+
+def disagreements(store: Store, uid: str, count: int = 20) -> list[Disagreement]:
+    """The latest. Showing one is an exposure, and is recorded as one."""
+    names = store.records.get(uid, Names).by_id
+
+    def disclose(study: Study, task: Task) -> list[Disagreement]:
+        if task.drawn or task.deleted or not (study.knows_twins and may_disclose(task)):
+            return []
+        answers, found = expose_export(study, task), []
+        for label, outcome in zip(task.labels, classify(study, task), strict=True):
+            if (
+                outcome.version in answers
+                and outcome.answer
+                and not outcome.agrees
+                and outcome.kind != "excluded"
+            ):
+                words, answer, person = (
+                    study.versions[outcome.version].form.words,
+                    answers[outcome.version],
+                    str(label.annotator),
+                )
+                found.append(
+                    Disagreement(
+                        task.id,
+                        names.get(person, person),
+                        words(outcome.result),
+                        words(answer.result),
+                        answer.rationale,
+                    )
+                )
+        return found
+
+    listed = store.tasks.update(uid, store.records.disagreements(uid, count), disclose)
+    return [disagreement for found in listed.values() for disagreement in found]

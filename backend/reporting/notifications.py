@@ -1,0 +1,95 @@
+"""Posts digests and alerts to the address that the admin gave, signed as the Standard Webhooks spec says."""
+
+import hmac
+import html
+import logging
+import time
+from base64 import b64decode, b64encode
+from hashlib import sha256
+
+import httpx
+import msgspec
+from msgspec import Struct
+
+from backend.bootstrap import Services
+from backend.clock import iso, now
+from backend.projects.doctor import Diagnosis
+from backend.reporting.live import live_report
+from blind_policy.alerts import Notice, Told, news
+from blind_policy.report import Report
+from blind_policy.study import Study
+
+log = logging.getLogger(__name__)
+
+_WAITS = (1, 3, 10, 60, 300, 1800, 7200, 21600, 43200)
+
+
+class Outgoing(Struct):
+    body: str = ""
+    attempts: int = 0
+
+
+def signing_secret(study: Study) -> str:
+    return "whsec_" + b64encode(hmac.digest(study.salt.encode(), b"notifications", sha256)).decode()
+
+
+def notify(services: Services, uid: str) -> None:
+    store = services.store
+    with store.claims.hold(f"notify:{uid}"):
+        study, cells = store.tasks.tally(uid)
+        if not study.settings.notify_url:
+            return
+        told, report = store.records.get(uid, Told), live_report(services, uid)
+        broken = {f.check: f"{f.problem} {f.fix}" for f in store.records.get(uid, Diagnosis).findings}
+        for notice in news(study, cells, report, broken, told):
+            store.records.save(uid, Outgoing(_body(study, notice, report)), notice.name)
+            store.jobs.schedule("deliver", uid, [notice.name])
+        store.records.save(uid, told)
+
+
+def _body(study: Study, notice: Notice, report: Report) -> str:
+    body: dict[str, object] = {
+        "type": notice.kind,
+        "timestamp": iso(now()),
+        "project": study.project,
+        "title": study.title,
+    }
+    body |= {"text": notice.text, "blind": report.blind, "shown": report.shown, "gap": report.gap}
+    if study.settings.notify_format == "slack":
+        # Slack takes <...> for a link or a mention, even with mrkdwn off.
+        body = {
+            "text": html.escape(f"{study.title} (project {study.project}): {notice.text}", quote=False),
+            "mrkdwn": False,
+        }
+    return msgspec.json.encode(body).decode()
+
+
+def deliver(services: Services, uid: str, name: str) -> float | None:
+    """Gives the seconds after which to try again."""
+    records, study = services.store.records, services.store.studies.get(uid)
+    outgoing = records.find(uid, Outgoing, name)
+    if outgoing and study.settings.notify_url and not _post(study, name, outgoing.body):
+        if outgoing.attempts < len(_WAITS):
+            records.save(uid, Outgoing(outgoing.body, outgoing.attempts + 1), name)
+            return _WAITS[outgoing.attempts]
+        log.error("The notice %s of project %s was never accepted, and is dropped.", name, study.project)
+    records.drop(uid, Outgoing, name)
+    return None
+
+
+def _post(study: Study, name: str, body: str) -> bool:
+    identifier, at = "msg_" + sha256(f"{study.salt}/{name}".encode()).hexdigest()[:24], int(time.time())
+    key = b64decode(signing_secret(study).removeprefix("whsec_"))
+    signature = b64encode(hmac.digest(key, f"{identifier}.{at}.{body}".encode(), sha256)).decode()
+    headers = {"webhook-id": identifier, "webhook-timestamp": str(at), "webhook-signature": f"v1,{signature}"}
+    try:
+        with httpx.stream(
+            "POST",
+            study.settings.notify_url,
+            content=body,
+            headers={**headers, "Content-Type": "application/json"},
+            timeout=4,
+        ) as response:
+            return response.is_success
+    except httpx.HTTPError, httpx.InvalidURL:
+        return False

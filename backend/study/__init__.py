@@ -1,1 +1,0 @@
-"""The steps of a running study. Each joins the method in `blind_policy` to the store and Label Studio."""

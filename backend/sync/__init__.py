@@ -1,0 +1,1 @@
+"""Keeps the ledger and Label Studio in step: webhooks and exports come in, and notes go out."""

@@ -1,0 +1,137 @@
+"""Notes: the model's answer goes on a task that a person has labelled otherwise, and comes off again."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from backend.bootstrap import Services
+from backend.clock import now
+from backend.label_studio.note import TAB_FILTER, write_note
+from backend.label_studio.payloads import TaskPayload, Webhook, read_task
+from backend.store import Store
+from backend.store.records import Link
+from backend.sync.intake import note_changes, observe_listing, revise
+from blind_policy.content import NOTE_KEY, own_data
+from blind_policy.exposure import expose_note, reveal_due, withdrawal_due
+from blind_policy.ledger import Sighting, Task, merge, task_id
+from blind_policy.study import Study
+
+# Label Studio gives up on a webhook after one second.
+_HOLD_SECONDS = 0.8
+
+
+def reveal(services: Services, uid: str, key: str) -> None:
+    """Writes the task's note or withdraws it, whichever is due."""
+    store = services.store
+    with store.claims.hold(f"reveal:{uid}:{key}"):
+        study, _, tasks = store.tasks.read(uid, [key])
+        if (
+            not study.connected
+            or key not in tasks
+            or not (tasks[key].shows_note or reveal_due(study, tasks[key]))
+        ):
+            return
+        # Any Label Studio user can forge a webhook, and a PATCH replaces all of the data.
+        # So both the decision and the data come from the task as it is now.
+        asked_at = now()
+        if (payload := _listed(services, study.project, key)) is None:
+            return
+        if withdrawal_due(observe_listing(store, study, [payload], asked_at)[key]):
+            _erase(services, payload)
+            revise(store, uid, [key], lambda _, task: _noted(task, shown=False))
+        elif _write(services, uid, payload):
+            keep_tab_filter(services, uid)
+
+
+def _listed(services: Services, project: int, key: str) -> TaskPayload | None:
+    found = services.label_studio.tasks_by_id(project, [task_id(key)])
+    return next((task for task in found if task.key == key), None)
+
+
+def _write(services: Services, uid: str, payload: TaskPayload) -> bool:
+    listed = {label.id for label in payload.annotations}
+
+    def expose(study: Study, task: Task) -> str | None:
+        if any(label.id not in listed and not label.deleted for label in task.labels):
+            return None
+        if (version := expose_note(study, task)) is None:
+            return None
+        form = study.versions[version].form.for_task(payload.data)
+        return write_note(study.label_config, form, task.answers[version])
+
+    if note := services.store.tasks.update(uid, [payload.key], expose)[payload.key]:
+        services.label_studio.call(
+            "PATCH", f"/api/tasks/{payload.id}/", {"data": {**payload.data, NOTE_KEY: note}}
+        )
+        revise(services.store, uid, [payload.key], lambda _, task: _noted(task, shown=True))
+    return bool(note)
+
+
+def _erase(services: Services, payload: TaskPayload) -> None:
+    if NOTE_KEY in payload.data:
+        services.label_studio.call("PATCH", f"/api/tasks/{payload.id}/", {"data": own_data(payload.data)})
+
+
+def _noted(task: Task, shown: bool) -> None:
+    task.has_note, task.note_withdrawn, task.stated_at = True, not shown, max(task.stated_at, now())
+
+
+def await_reveal(store: Store, uid: str, seen: Sighting) -> None:
+    """Holds a webhook until its task's note is right: quick view reloads the task only once, on our reply."""
+
+    def due() -> bool:
+        study, _, tasks = store.tasks.read(uid, [seen.key])
+        if (task := tasks.get(seen.key)) is None:
+            return False
+        withdrawn = task.note_withdrawn
+        merge(study, task, seen)
+        task.note_withdrawn = withdrawn
+        return note_changes(study, task)
+
+    _hold(due, time.monotonic() + _HOLD_SECONDS)
+
+
+def await_withdrawals(store: Store, study: Study, hook: Webhook) -> None:
+    """Holds a webhook that may put tasks with a note back in the stream, while those notes come off."""
+    deadline, uid = time.monotonic() + _HOLD_SECONDS, study.uid
+    deleted = {label.id for label in hook.annotations}
+    overlap = hook.project.maximum_annotations or 0
+    overlap *= overlap > study.overlap
+    if not ((deleted or overlap) and store.tasks.count(uid, ("", "notes"))):
+        return
+    keys: Sequence[str] = [
+        task.key
+        for task in store.tasks.scan(uid)
+        if task.shows_note and (task.overlap < overlap or any(label.id in deleted for label in task.labels))
+    ]
+    store.jobs.schedule("reveal", uid, keys)
+    _hold(lambda: store.jobs.pending("reveal", uid, keys), deadline)
+
+
+def _hold(waiting: Callable[[], object], deadline: float) -> None:
+    while time.monotonic() < deadline and waiting():
+        time.sleep(0.01)
+
+
+def opens_under_a_note(payload: TaskPayload) -> bool:
+    """Judged by the request alone, so that it holds when a webhook was lost or is still on its way."""
+    if not payload.data.get(NOTE_KEY):
+        return False
+    seen = read_task(payload, None, 0)
+    return withdrawal_due(
+        Task(seen.id, seen.created_at, seen.overlap or 1, labels=seen.labels, has_note=True)
+    )
+
+
+def withdraw_note(services: Services, project: int, key: str) -> None:
+    if payload := _listed(services, project, key):
+        _erase(services, payload)
+
+
+def keep_tab_filter(services: Services, uid: str) -> None:
+    """Until the first note exists the browser drops the tab's filter, and may save the tab without it."""
+    link = services.store.records.find(uid, Link)
+    project = services.store.studies.get(uid).project
+    for view in services.label_studio.call("GET", "/api/dm/views/", project=project):
+        if link and view["id"] == link.tab and not view["data"].get("filters", {}).get("items"):
+            body = {"project": project, "data": {**view["data"], "filters": TAB_FILTER}}
+            services.label_studio.call("PATCH", f"/api/dm/views/{view['id']}/", body)

@@ -1,0 +1,1 @@
+"""Every rule of a round: its states, members, draws and tests, its audit, and its certificate."""

@@ -1,0 +1,165 @@
+"""Where the handoff stands, and what the admin should do about it."""
+
+from collections.abc import Callable
+
+from blind_policy.certification.audit import Audit
+from blind_policy.certification.rounds import Stage, certificate_of, looks_ready
+from blind_policy.estimates import Share, wilson
+from blind_policy.report.model import Figures, Handoff
+from blind_policy.study import Evidence, Round, Study
+
+_OUTSIDE_QUEUE = 0.1
+
+
+def is_ready(study: Study, figures: Figures) -> bool:
+    """Whether a round is worth opening, for the whole corpus or for the model's confident part."""
+    bands = reversed(figures.calibration.bands) if figures.calibration else []
+    confident = [(round(band.agreement.value * band.n), band.n) for band in bands]
+    bar = study.settings.end_human_annotation_agreement, study.settings.minimum_blind_sample
+    return looks_ready([(figures.blind.agree, figures.blind.n)], *bar) or looks_ready(confident, *bar)
+
+
+def before_any_round(study: Study, figures: Figures) -> Handoff:
+    advice = (
+        f"Blind agreement looks good enough to try a handoff: run `blind-policy certify {study.project}`."
+    )
+    return Handoff(advice=[advice] if is_ready(study, figures) else [])
+
+
+def during_round(study: Study, round_: Round, stage: Callable[[int], Stage], spoilt: int) -> Handoff:
+    """`spoilt` slots of the current order were exposed, skipped or left without an answer."""
+    current = stage(min(len(round_.passed), len(round_.cuts) - 1))
+    certificate = certificate_of(round_, stage)
+    handoff = _describing(round_, certificate or current.evidence())
+    handoff.agree, handoff.labels = current.labelled
+    handoff.collecting = round_.state == "collecting"
+    handoff.status = "certified" if certificate else "collecting" if handoff.collecting else "failed"
+    if certificate:
+        wider = ", or keep labelling the queue to widen it" if handoff.collecting else ""
+        handoff.advice.append(
+            f"{certificate.covered:,} tasks are certified: run `blind-policy handoff {study.project}`{wider}."
+        )
+    elif not handoff.collecting:
+        handoff.advice.append(_why_it_failed(study, current))
+    if handoff.collecting:
+        handoff.labels_expected = current.labels_expected(spoilt)
+        handoff.advice += _hindrances(current, handoff, spoilt)
+    return handoff
+
+
+def _why_it_failed(study: Study, last: Stage) -> str:
+    agree, n = last.labelled
+    if last.exhausted and agree >= last.round.threshold * n:
+        return (
+            f"The round ended without a certificate: {agree:,} of {n:,} labels agree, but its queue ran out "
+            "of tasks first."
+        )
+    return (
+        "The round ended without a certificate. Improve the model or its instructions, or try its "
+        f"confident part with `blind-policy certify {study.project} --partial`."
+    )
+
+
+def _hindrances(current: Stage, handoff: Handoff, spoilt: int) -> list[str]:
+    found, threshold = [], current.round.threshold
+    agree, n = current.labelled
+    below = n >= 10 and wilson(Share(agree / n, n), 1.28).high < threshold
+    if below or (n >= 30 and handoff.labels_expected is None):
+        found.append(
+            f"The model is unlikely to pass: {agree:,} of {n:,} agree, against a threshold of "
+            f"{threshold:.0%}."
+        )
+    if (lost := current.count_in("lost")) > _OUTSIDE_QUEUE * current.sizes[0]:
+        found.append(
+            f"{lost:,} of the round's tasks were labelled outside the queue or lost, which costs it power. "
+            "Steer people to the queue's link."
+        )
+    if spoilt:
+        found.append(
+            f"{spoilt:,} drawn tasks were skipped, exposed or not answered by the model, and count as "
+            "disagreements. Someone else can still label the skipped ones."
+        )
+    return found
+
+
+def when_stale(study: Study, round_: Round) -> Handoff:
+    advice = (
+        f"The model, prompt, label config or the bar changed after round {round_.number} opened, which voids "
+        f"it. Run `blind-policy certify {study.project}` for a new one."
+    )
+    return Handoff("stale", advice=[advice], round=round_.number, threshold=round_.threshold)
+
+
+def after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
+    assert round_.handed is not None
+    handoff = _describing(round_, round_.handed)
+    handoff.labels, handoff.agree = round_.handed.n, round_.handed.n - round_.handed.misses
+    handoff.audit = audit
+    command = f"blind-policy handoff {study.project}"
+    fallen = f"The audit found agreement under {round_.threshold:.0%}: {audit.agree:,} of {audit.n:,}."
+    if round_.state == "undone":
+        handoff.advice = [
+            "The handoff was undone. Its tasks stay exposed, so no later round can include them."
+        ]
+        if round_.revoked:
+            handoff.status = "revoked"
+            handoff.advice.insert(0, f"{fallen} That revoked the certificate of round {round_.number}.")
+        return handoff
+    if round_.state == "handing_off":
+        handoff.status = "certified"
+        handoff.advice = [
+            f"The handoff has not finished. If it is no longer running, `{command}` resumes it."
+        ]
+    elif round_.state == "revoked":
+        handoff.status = "revoked"
+        handoff.advice = [
+            f"{fallen} The machine labels are marked as revoked in exports, and "
+            f"`{_undo_command(study, round_)}` removes them."
+        ]
+    else:
+        handoff.status = "handed_off"
+        reach = (
+            f"That is enough to catch a fall to {audit.detectable:.0%} four times in five."
+            if audit.detectable
+            else "That is too few to catch a fall in agreement."
+        )
+        handoff.advice = [
+            f"The audit has {audit.n:,} of its {audit.size:,} blind labels, and {audit.agree:,} agree. "
+            + reach
+        ]
+    return handoff
+
+
+def earlier_handoffs(study: Study, machine_labels: int) -> list[str]:
+    """What stays on record, however the last round stands."""
+    found = []
+    for round_ in (round_ for round_ in study.rounds[:-1] if round_.revoked):
+        since = (
+            "Its handoff was undone."
+            if round_.state == "undone"
+            else f"Its machine labels are still there, and `{_undo_command(study, round_)}` removes them."
+        )
+        found.append(f"The audit revoked the certificate of round {round_.number}. {since}")
+    if machine_labels and not any(round_.handed for round_ in study.rounds):
+        found.append(
+            f"{machine_labels:,} labels are from a handoff that this study has no record of, as after a "
+            f"restore, so no certificate covers them. `blind-policy handoff {study.project} --undo` removes "
+            "them."
+        )
+    return found
+
+
+def _undo_command(study: Study, round_: Round) -> str:
+    choice = f" --round {round_.number}" if len(study.rounds) > 1 else ""
+    return f"blind-policy handoff {study.project} --undo{choice}"
+
+
+def _describing(round_: Round, evidence: Evidence) -> Handoff:
+    return Handoff(
+        round=round_.number,
+        threshold=round_.threshold,
+        low=evidence.low,
+        population=evidence.population,
+        covered=evidence.covered,
+        cut=round_.cuts[evidence.cut],
+    )

@@ -3,18 +3,22 @@ BIN := .venv/bin
 # uv installs no bytecode. If Python may not keep any either, every command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint benchmark browser
+.PHONY: demo test test-all lint benchmark browser
 
 demo: .venv/.run
 	@$(BIN)/blind-policy demo
 
 test: lint browser
+	$(BIN)/pytest tests/test_repository.py tests/method tests/files tests/protocol tests/live/test_journey.py
+
+test-all: lint browser
 	$(BIN)/pytest
 
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache --no-logo
 
 benchmark: .venv/.dev
 	$(BIN)/python -m benchmarks

@@ -1,108 +1,104 @@
-"""The one place where the parts are wired together."""
+"""The one place where the parts are built, and where each step is handed those that it needs."""
 
 import gc
-import time
-from collections.abc import Callable
-from functools import cached_property, partial
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
 
+from backend.answering import background, prelabel
+from backend.answering.answers import Answers
+from backend.answering.forwarding import forward_event
+from backend.answering.suggestions import suggest
+from backend.answering.traces import Traces
+from backend.clock import now
+from backend.datasets.exporting import write_export
 from backend.environment import Environment
+from backend.handoff import handing_over, rounds, undo
+from backend.label_studio.client import LabelStudio
+from backend.projects import connecting, doctor
+from backend.reporting import live, notifications, overview
 from backend.store import Store
-from blind_policy.errors import UserError
-from blind_policy.study import Study
-lazy from backend.answering.answers import Answers
-lazy from backend.answering.traces import Traces
-lazy from backend.label_studio.client import LabelStudio
-lazy from backend.suggesters import Suggester
-lazy from backend.suggesters.files import Files
-lazy from backend.suggesters.language_model import LanguageModel
-lazy from backend.suggesters.remote import Remote
-lazy from backend.sync.changes import change_study
-
-_PASSWORD_SECONDS = 1.0
+from backend.store.credentials import Logins
+from backend.store.jobs import JobType
+from backend.suggesters.registry import Sources
+from backend.sync import changes, notes, reconcile
+from backend.tuning import USUAL, Tuning
+from backend.worker import operations, routine
+from backend.worker.threads import Run, RunMany, Worker
 
 
 class Services:
-    """Parts are built on first use: their libraries take seconds to import, and most commands need few."""
+    """What the web server, the commands and the worker call."""
 
     def __init__(
-        self, environment: Environment, redis_url: str, suggester: Callable[[], Suggester] | None = None
+        self,
+        environment: Environment,
+        redis_url: str,
+        model_class: type[Any] | None = None,
+        options: Mapping[str, Any] = frozendict(),
+        clock: Callable[[], int] = now,
+        tuning: Tuning = USUAL,
     ) -> None:
-        given = environment.get("BLIND_POLICY_ADMIN_PASSWORD")
-        if given and given == environment.get("BASIC_AUTH_PASS"):
-            raise UserError(
-                "BLIND_POLICY_ADMIN_PASSWORD must differ from BASIC_AUTH_PASS, which Label Studio holds."
-            )
-        self.environment = environment
-        self.store = Store(redis_url)
-        self._suggester = suggester
-        self._ml_password = 0.0, ""
+        store = self.store = Store(redis_url, clock, tuning)
+        logins = Logins(environment, store.credentials)
+        self.ml_login, self.admin_login = logins.ml_login, logins.admin_login
+        studio = self.label_studio = LabelStudio(environment, partial(logins.ml_login, fresh=True), tuning)
+        record = partial(changes.change_study, store)
+        sources = self.sources = Sources(environment, studio, record, model_class, options)
+        answers = self.answers = Answers(store, sources)
 
-    @property
-    def knows_label_studio(self) -> bool:
-        return all(map(self.environment.get, ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY")))
+        self.suggest = partial(suggest, store, answers, Traces(store, studio), tuning)
+        self.forward_event = partial(forward_event, store, sources)
+        self.connect = partial(connecting.connect, store, studio, sources)
+        self.change_settings = partial(connecting.change_settings, store, studio, sources)
+        self.disconnect = partial(connecting.disconnect, store, studio)
+        self.diagnose = partial(doctor.diagnose, store, studio)
+        self.repair = partial(doctor.repair, store, studio)
+        self.reconcile = partial(reconcile.reconcile, store, studio)
+        self.bring_up_to_date = partial(live.bring_up_to_date, store, studio)
+        self.live_report = partial(live.live_report, store, studio)
+        self.summaries = partial(overview.summaries, store, studio)
+        self.candidates = partial(overview.candidates, store, studio)
+        self.write_export = partial(write_export, store, studio)
+        self.try_prompt = partial(prelabel.try_prompt, store, studio)
+        self.plan_round = partial(rounds.plan_round, store, studio)
+        self.open_round = partial(rounds.open_round, store, studio)
+        self.plan_handoff = partial(handing_over.plan_handoff, store, studio)
+        self.carry_out = partial(handing_over.carry_out, store, studio)
+        self.list_handoffs = partial(undo.list_handoffs, store, studio)
+        self.undo_handoff = partial(undo.undo_handoff, store, studio)
+        self.preview = partial(operations.preview, store, studio)
 
-    @property
-    def label_studio_url(self) -> str:
-        """As people's browsers see it, without a login."""
-        url = self.environment.get("LABEL_STUDIO_PUBLIC_URL") or self.environment.get("LABEL_STUDIO_URL")
-        scheme, separator, rest = url.partition("://")
-        return f"{scheme}{separator}{rest.rpartition('@')[2].rstrip('/')}"
-
-    @cached_property
-    def label_studio(self) -> LabelStudio:
-        if not self.knows_label_studio:
-            raise UserError(
-                "Set LABEL_STUDIO_URL to Label Studio's address, and LABEL_STUDIO_API_KEY to a token from "
-                "its Account & Settings page."
-            )
-
-        return LabelStudio(*map(self.environment.get, ("LABEL_STUDIO_URL", "LABEL_STUDIO_API_KEY")))
-
-    @cached_property
-    def files(self) -> Files:
-        return Files(lambda: self.label_studio)
-
-    @cached_property
-    def traces(self) -> Traces:
-        return Traces(self.store, lambda: self.label_studio)
-
-    @cached_property
-    def suggester(self) -> Suggester:
-        """For every study without a `source_url`."""
-        if self._suggester:
-            return self._suggester()
-
-        return LanguageModel(self.environment, self.files)
-
-    @cached_property
-    def remote(self) -> Remote:
-        return Remote(self.label_studio_url, partial(change_study, self.store))
-
-    @cached_property
-    def _answers(self) -> tuple[Answers, Answers]:
-        own = Answers(self.store, self.suggester, self.environment.concurrency(self.suggester.concurrency))
-        return own, Answers(self.store, self.remote, self.environment.concurrency(self.remote.concurrency))
-
-    def answers(self, study: Study, version: str) -> Answers:
-        return self._answers[version in study.versions and study.versions[version].source.kind == "url"]
+        self.jobs: dict[JobType, tuple[int, Run]] = {
+            "reveal": (4, lambda job: notes.reveal(store, studio, job.uid, job.task)),
+            "reconcile": (2, partial(routine.keep_in_step, store, studio, sources)),
+            "prepare": (1, lambda job: background.prepare_window(store, studio, answers, job.uid)),
+            "round": (2, partial(routine.move_round, store, studio)),
+            "operation": (3, lambda job: operations.run(store, studio, operations.OPERATIONS, job.uid)),
+            "doctor": (1, partial(routine.check_health, store, studio)),
+            "probe": (1, lambda job: doctor.probe_model(store, sources, job.uid)),
+            "notify": (1, lambda job: notifications.notify(store, studio, job.uid)),
+            "deliver": (2, lambda job: notifications.deliver(store, job.uid, job.task)),
+        }
+        self.batch_jobs: dict[JobType, RunMany] = {
+            "answer": partial(background.answer_labelled, store, studio, answers),
+            "prelabel": partial(background.answer_queued, store, studio, answers),
+        }
 
     def warm_up(self) -> Services:
-        """Builds every part now, so that no request waits for an import and no two threads race to build."""
-        _ = self._answers, self.traces, self.knows_label_studio and self.label_studio
+        """Loads the slow libraries now, so that no request waits for an import."""
+        _ = self.sources.default, self.sources.remote
+        if self.label_studio.is_known:
+            _ = self.label_studio.sdk.tasks, self.label_studio.sdk.views
         # Otherwise each full collection walks all that was imported, and holds every request up.
         gc.freeze()
         return self
 
-    def ml_login(self, fresh: bool = False) -> tuple[str, str]:
-        """Remembered for a moment unless it has to be `fresh`, which saves every request a trip to Redis."""
-        until, password = self._ml_password
-        if fresh or time.monotonic() > until:
-            password = self._password("BASIC_AUTH_PASS")
-            self._ml_password = time.monotonic() + _PASSWORD_SECONDS, password
-        return self.environment.get("BASIC_AUTH_USER") or "label-studio", password
+    def start_worker(self) -> None:
+        Worker(self.store).start(self.jobs, self.batch_jobs)
 
-    def admin_login(self) -> tuple[str, str]:
-        return "admin", self._password("BLIND_POLICY_ADMIN_PASSWORD")
-
-    def _password(self, variable: str) -> str:
-        return self.environment.get(variable) or self.store.credentials.generated(variable)
+    def with_answers(self) -> Services:
+        """For a command that needs answers, which a worker gives if one runs."""
+        if not self.store.jobs.worker_runs():
+            Worker(self.warm_up().store).start({}, {"prelabel": self.batch_jobs["prelabel"]})
+        return self

@@ -6,7 +6,6 @@ from contextlib import ExitStack
 from statistics import mean
 
 from backend.label_studio import note
-from backend.sync.reconcile import reconcile
 from benchmarks.measure import baseline, header, row, timed
 from tests.support import CONFIG, choices
 from tests.support.model_server import ModelServer
@@ -68,10 +67,10 @@ def measure(server, stack, constant, size):
     # Label Studio's own time for one export varies by half, with its garbage collection.
     for name, export in [*exports.items()] * 4 if size <= 1000 else [*exports.items()][:1]:
         yield name, quietly(export), (exporting := timed(lambda: snapshot(study)))
-    yield "Reconciling, nothing changed", quietly(lambda: reconcile(stack.services, uid)), exporting
+    yield "Reconciling, nothing changed", quietly(lambda: stack.services.reconcile(uid)), exporting
 
     study.action("delete_tasks_predictions", study.ids[-3:])
-    yield "Reconciling, by full export", timed(lambda: reconcile(stack.services, uid)), exporting
+    yield "Reconciling, by full export", timed(lambda: stack.services.reconcile(uid)), exporting
     stack.cli("disconnect", study.id)
 
 

@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from blind_policy.cells import Cells
 from blind_policy.report import Report
 from blind_policy.report.agreement import Gap, groups_of
 from blind_policy.report.verdict import points
 from blind_policy.study import Study
-from blind_policy.tally import Cells
 
 # The number of blind labels around which the boundary is tightest is a few times this.
 _MIXTURE = 25

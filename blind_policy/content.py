@@ -66,3 +66,8 @@ def look_up(data: Data, variable: str) -> Any:
 
 def as_text(value: Any) -> str:
     return value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
+
+
+def literal(text: str) -> str:
+    """Markdown passes raw HTML through. Mid-line, only these characters can start markup."""
+    return re.sub(r"([\\`*\[\]<>&~|]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))

@@ -73,17 +73,13 @@ class Evidence(Struct, frozen=True):
     low: float
 
 
-RoundState = Literal[
-    "opening", "collecting", "closed", "stale", "abandoned", "handing_off", "handed_off", "undone", "revoked"
-]
-
-
 class Round(Struct, frozen=True):
     """An attempt to certify, with all that it froze when it opened.
 
     `cuts` are confidence levels, highest first; None stands for the whole population. `passed` holds the
     evidence on which each was passed, and `handed` the evidence for the exact set that was handed over.
     `audit` is the number of tasks drawn for its audit. It stays `revoked` whatever state comes next.
+    The states are in `certification/states.py`.
     """
 
     number: int
@@ -94,7 +90,7 @@ class Round(Struct, frozen=True):
     threshold: float
     confidence: float
     alpha: float
-    state: RoundState = "opening"
+    state: str = "opening"
     salt: str = ""
     cuts: tuple[float | None, ...] = (None,)
     passed: tuple[Evidence, ...] = ()
@@ -169,6 +165,10 @@ class Study(Struct, frozen=True):
     def version(self) -> str:
         return self.periods[-1].version if self.periods else ""
 
+    @property
+    def last_round(self) -> Round | None:
+        return self.rounds[-1] if self.rounds else None
+
     def agree(self, version: str, first: Result, second: Result) -> bool:
         return self.versions[version].form.agree(first, second, self.settings.rule)
 
@@ -193,16 +193,10 @@ class Study(Struct, frozen=True):
         """The index of the period that `time` falls in."""
         return max(0, bisect_right(self.periods, time, key=lambda period: period.start) - 1)
 
-    def advanced(self, now: int, version: ModelVersion | None, connected: bool) -> Study:
+    def advanced(self, now: int, version: ModelVersion | None, connected: bool, verify: str) -> Study:
         """Starts a period if the settings, the version or the connection differ from the last one's."""
         name = version.fingerprint() if version else ""
         settings = self.settings
-        verify = settings.verify_visibility if self.rounds and self.rounds[-1].state == "handed_off" else ""
-        # Neither a further round nor a revocation may bring suggestions back on what a handoff left.
-        if settings.verify_visibility == "blind" and any(
-            r.state in ("handed_off", "revoked") for r in self.rounds
-        ):
-            verify = "blind"
         design = (settings.display, settings.blind_rate, settings.minimum_blind_sample)
         period = Period(now, *design, name, connected, verify)
         if self.periods:

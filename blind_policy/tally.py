@@ -1,7 +1,7 @@
 """Turns classified labels into counts, from which the whole report is made.
 
 Counts add up, so a live study keeps them current by swapping one task's, and a file can count many equal
-tasks in one step. A cell is (model version, family, details...); those about the whole study have no version.
+tasks in one step.
 """
 
 from collections import Counter, defaultdict
@@ -9,17 +9,18 @@ from collections.abc import Iterable, Sequence
 from math import log
 from typing import Any
 
-from blind_policy.certification.rounds import member_state
+from msgspec.structs import replace
+
+from blind_policy import cells as c
+from blind_policy.cells import Tally
+from blind_policy.certification.members import member_state
 from blind_policy.classification import UNCOUNTED, Outcome, answering_version, classify
 from blind_policy.exposure import is_out, lacks_labels, mode_withholds
 from blind_policy.ledger import Label, Task
 from blind_policy.study import SECOND, Study
 
-LAYOUT = 2
+LAYOUT = 3
 """Raise this when cells change meaning. Stored tallies are then rebuilt from the ledger."""
-
-Cell = tuple[Any, ...]
-Tally = Counter[Cell]
 
 DAY = 86_400 * SECOND
 LOG_UNIT = 1000
@@ -49,24 +50,23 @@ def count_twins(study: Study, tasks: Sequence[Task]) -> Tally:
 
 def as_one_cluster(tallies: Sequence[Tally]) -> Tally:
     """Adds up the tallies of single tasks that are twins."""
-    tally, labels, hits, sizes = Tally(), Tally(), Tally(), Tally()
-    for own in tallies:
-        for cell, count in own.items():
-            version, family, *details = cell
-            if family == "group":
-                labels[cell[:-2]] += cell[-2] * count
-                hits[cell[:-2]] += cell[-1] * count
+    tally, labels, hits, sizes = Tally(), Counter[c.GroupCell](), Tally(), Tally()
+    for cell, count in (pair for own in tallies for pair in own.items()):
+        match cell:
+            case c.GroupCell():
+                labels[group := replace(cell, labels=0, hits=0)] += cell.labels * count
+                hits[group] += cell.hits * count
                 continue
-            tally[cell] += count
-            if family == "pairs":
-                sizes[version, family, ""] += count
-            elif family in ("classified", "calibration") and details[1] in ("blind", "agree", "disagree"):
-                sizes[version, family, details[0]] += count
-    tally.update((*cell, n, hits[cell]) for cell, n in labels.items())
+            case c.PairsCell():
+                sizes[c.TwinsCell(cell.version, "pairs", "")] += count
+            case c.ClassifiedCell(arm="blind"):
+                sizes[c.TwinsCell(cell.version, "classified", cell.control)] += count
+            case c.CalibrationCell(of="agree" | "disagree"):
+                sizes[c.TwinsCell(cell.version, "calibration", cell.band)] += count
+        tally[cell] += count
+    tally.update(replace(group, labels=n, hits=hits[group]) for group, n in labels.items())
     # These figures keep no clusters, so their intervals are widened by how many pairs of twins they hold.
-    for (version, *figure), n in sizes.items():
-        if n > 1 and len(tallies) > 1:
-            tally[version, "twin_pairs", *figure] += n * (n - 1)
+    tally.update({cell: n * (n - 1) for cell, n in sizes.items() if n > 1 and len(tallies) > 1})
     return tally
 
 
@@ -74,24 +74,24 @@ def count_task(study: Study, task: Task) -> Tally:
     """By itself. `count_tasks` also makes one cluster of twins."""
     tally: Tally = Counter()
     outcomes = classify(study, task) if task.labels else []
-    tally["", "records"] = 1
+    tally[c.TotalCell("records")] = 1
     if not task.deleted:
-        tally["", "tasks", task.blind_from is not None] = 1
+        tally[c.TasksCell(task.blind_from is not None)] = 1
         if task.shows_note:
-            tally["", "notes"] = 1
+            tally[c.TotalCell("notes")] = 1
         if task.preselected and lacks_labels(task):
-            tally["", "preselected"] = 1
+            tally[c.TotalCell("preselected")] = 1
         live = (prediction for prediction in task.predictions if not prediction.deleted)
         if (
             task.blind_from is not None
             and not task.labels
             and any(answering_version(p.version) not in study.versions for p in live)
         ):
-            tally["", "foreign"] = 1
+            tally[c.TotalCell("foreign")] = 1
         for version, failure in task.failures.items():
-            tally[version, "failure", failure.reason] = 1
+            tally[c.FailureCell(version, failure.reason)] = 1
     for number, band in task.rounds.items():
-        tally["", "round", number, band, member_state(study.rounds[number - 1], task, outcomes)] = 1
+        tally[c.RoundCell(number, band, member_state(study.rounds[number - 1], task, outcomes))] = 1
     counted = [pair for pair in zip(task.labels, outcomes, strict=True) if pair[1].reason not in UNCOUNTED]
     if not counted:
         return tally
@@ -121,28 +121,28 @@ def _count_design(tally: Tally, study: Study, task: Task, labels: Sequence[tuple
         labelled |= outcome.reason != "skipped" and period.display == "blind_sample"
     # Twins are one draw, and only the task that it was made for stands for it.
     if labelled and 0 < task.blind_chance < 1 and task.lot == task.key:
-        tally["", "reached", round(task.blind_chance, 4), task.blind_from is not None] += 1
+        tally[c.ReachedCell(round(task.blind_chance, 4), task.blind_from is not None)] += 1
 
 
 def count_submitted(tally: Tally, outcome: Outcome, withheld: bool, weight: int = 1) -> None:
-    tally["", "submitted", withheld, outcome.reason == "skipped"] += weight
+    tally[c.SubmittedCell(withheld, outcome.reason == "skipped")] += weight
 
 
 def _count_group(
-    tally: Tally, dimension: str, level: object, labels: Iterable[tuple[Outcome, bool]], weight: int
+    tally: Tally, dimension: str, level: str | int, labels: Iterable[tuple[Outcome, bool]], weight: int
 ) -> None:
     """`labels` are of one task, each with whether it agrees."""
-    clusters: defaultdict[Cell, list[bool]] = defaultdict(list)
+    clusters: defaultdict[tuple[str, str, float | None], list[bool]] = defaultdict(list)
     for outcome, agrees in labels:
         if outcome.reaction:
-            tally[outcome.version, "reaction", dimension, level, outcome.reaction] += weight
+            tally[c.ReactionCell(outcome.version, dimension, level, outcome.reaction)] += weight
         if outcome.answer is None or outcome.kind == "excluded":
             continue
-        clusters[outcome.version, "group", dimension, level, outcome.kind, outcome.stratum].append(agrees)
+        clusters[outcome.version, outcome.kind, outcome.stratum].append(agrees)
         if outcome.suggested:
-            tally[outcome.version, "accepted", dimension, level, outcome.kind, outcome.accepted] += weight
-    for cell, agreements in clusters.items():
-        tally[*cell, len(agreements), sum(agreements)] += weight
+            tally[c.AcceptedCell(outcome.version, dimension, level, outcome.kind, outcome.accepted)] += weight
+    for (version, kind, stratum), hits in clusters.items():
+        tally[c.GroupCell(version, dimension, level, kind, stratum, len(hits), sum(hits))] += weight
 
 
 def count_outcomes(
@@ -153,18 +153,22 @@ def count_outcomes(
     by_version: defaultdict[str, list[Outcome]] = defaultdict(list)
     for outcome in outcomes:
         if outcome.kind == "excluded":
-            tally["", "excluded", outcome.reason] += weight
+            tally[c.ExcludedCell(outcome.reason)] += weight
         if outcome.answer is None:
             continue
         if outcome.kind in ("blind", "shown"):
             by_version[outcome.version].append(outcome)
         elif outcome.reason == "suggestion_late" and outcome.stratum is not None:
-            tally[outcome.version, "late", outcome.stratum, outcome.agrees] += weight
+            tally[c.LateCell(outcome.version, outcome.stratum, outcome.agrees)] += weight
         confidence = outcome.answer.confidence
         if outcome.kind in ("blind", "drawn") and confidence is not None and outcome.version in disclosed:
             band = max(band for band in CONFIDENCE_BANDS if band <= confidence)
-            tally[outcome.version, "calibration", band, "agree" if outcome.agrees else "disagree"] += weight
-            tally[outcome.version, "calibration", band, "thousandths"] += round(confidence * 1000) * weight
+            tally[c.CalibrationCell(outcome.version, band, "agree" if outcome.agrees else "disagree")] += (
+                weight
+            )
+            tally[c.CalibrationCell(outcome.version, band, "thousandths")] += (
+                round(confidence * 1000) * weight
+            )
     for version, compared in by_version.items():
         _count_values(tally, study, compared, version in disclosed, weight)
 
@@ -177,9 +181,9 @@ def _count_values(tally: Tally, study: Study, outcomes: list[Outcome], disclosed
     model, people = form.read(answer.result), [form.read(outcome.result) for outcome in outcomes]
     labels = list(zip(outcomes, people, strict=True))
     if len(controls) > 1:
-        for c in controls:
-            same = ((outcome, c.same(values[c.name], model[c.name], rule)) for outcome, values in labels)
-            _count_group(tally, "control", c.name, same, weight)
+        for one in controls:
+            same = ((o, one.same(values[one.name], model[one.name], rule)) for o, values in labels)
+            _count_group(tally, "control", one.name, same, weight)
 
     def name(values: dict[str, Any]) -> str:
         return " | ".join(control.words(values[control.name]) for control in controls)
@@ -189,12 +193,12 @@ def _count_values(tally: Tally, study: Study, outcomes: list[Outcome], disclosed
     if len(blind) > 1:
         peers = [_peers(study, [outcome for outcome, _ in blind], index) for index in range(len(blind))]
         hits = sum(outcome.agrees for outcome, _ in blind)
-        tally[version, "pairs", len(blind), sum(peers) // 2, hits] += weight
+        tally[c.PairsCell(version, len(blind), sum(peers) // 2, hits)] += weight
         if classifies:
             given = Counter(name(values) for _, values in blind)
-            tally[version, "matching", len(blind), sum(n * (n - 1) for n in given.values())] += weight
+            tally[c.MatchingCell(version, len(blind), sum(n * (n - 1) for n in given.values()))] += weight
             for label, count in given.items():
-                tally[version, "pairable", label] += count * weight
+                tally[c.PairableCell(version, label)] += count * weight
     if not disclosed:
         return
 
@@ -203,9 +207,9 @@ def _count_values(tally: Tally, study: Study, outcomes: list[Outcome], disclosed
             tally, "model_label", name(model)[:_LONGEST_NAME], ((o, o.agrees) for o in outcomes), weight
         )
         for outcome, values in labels:
-            tally[version, "margin", outcome.kind, "people", name(values)] += weight
-            tally[version, "margin", outcome.kind, "model", name(model)] += weight
-            tally[version, "identical", outcome.kind] += weight * (name(values) == name(model))
+            tally[c.MarginCell(version, outcome.kind, "people", name(values))] += weight
+            tally[c.MarginCell(version, outcome.kind, "model", name(model))] += weight
+            tally[c.IdenticalCell(version, outcome.kind)] += weight * (name(values) == name(model))
     # One label per task and arm, so that the shares' intervals need no clustering.
     firsts = {outcome.kind: values for outcome, values in reversed(labels)}
     for control in controls:
@@ -215,11 +219,10 @@ def _count_values(tally: Tally, study: Study, outcomes: list[Outcome], disclosed
         for kind, values in firsts.items():
             arm = "both" if kind == "shown" and "blind" in firsts else kind
             by_person = control.categories(values[control.name]) or []
-            tally[version, "classified", control.name, arm] += weight
+            tally[c.ClassifiedCell(version, control.name, arm)] += weight
             for label in {*by_model, *by_person}:
-                tally[version, "share", control.name, label, arm, label in by_person, label in by_model] += (
-                    weight
-                )
+                gave = label in by_person, label in by_model
+                tally[c.ShareCell(version, control.name, label, arm, *gave)] += weight
 
 
 def _peers(study: Study, blind: Sequence[Outcome], index: int) -> int:
@@ -250,19 +253,18 @@ def count_person(
     own = outcomes[index]
     _count_group(tally, "annotator", person, [(own, own.agrees)], weight)
     if own.reaction:
-        tally["", "reveals", person] += weight
+        tally[c.RevealsCell(person)] += weight
     if own.kind != "blind":
         return
     band = max(band for band in REVEAL_BANDS if band <= reveals)
-    tally[own.version, "learning", person, band, own.agrees] += weight
+    tally[c.LearningCell(own.version, person, band, own.agrees)] += weight
     blind = [n for n, other in enumerate(outcomes) if other.kind == "blind" and other.version == own.version]
     if len(blind) > 1:
         # The alt-test: left out in turn, is this person or the model closer to the others?
         with_person = _peers(study, [outcomes[n] for n in blind], blind.index(index))
         with_model = sum(outcomes[n].agrees for n in blind if n != index)
-        tally[own.version, "contest", person, (with_person > with_model) - (with_person < with_model)] += (
-            weight
-        )
+        lead = (with_person > with_model) - (with_person < with_model)
+        tally[c.ContestCell(own.version, person, lead)] += weight
 
 
 def log_time(seconds: float) -> int:
@@ -273,31 +275,6 @@ def log_time(seconds: float) -> int:
 def count_pace(tally: Tally, outcome: Outcome, person: str, length: int, times: Sequence[int]) -> None:
     """`length` is the band of the task's length, and `times` are from `log_time`."""
     if outcome.kind in ("blind", "shown") and times:
-        cell = (outcome.version, "pace", person, length, "accepted" if outcome.accepted else outcome.kind)
-        tally[*cell, 0] += len(times)
-        tally[*cell, 1] += sum(times)
-        tally[*cell, 2] += sum(time * time for time in times)
-
-
-class Cells:
-    """A tally, arranged for reading."""
-
-    def __init__(self, tally: Iterable[tuple[Sequence[Any], int]]) -> None:
-        self._rows: defaultdict[tuple[str, str], list[tuple[Any, ...]]] = defaultdict(list)
-        for (version, family, *details), count in tally:
-            if count:
-                self._rows[version, family].append((*details, count))
-        # Sums of floats depend on their order, and a file has to give the live study's very numbers.
-        for rows in self._rows.values():
-            rows.sort(key=repr)
-
-    def rows(self, version: str, family: str) -> list[tuple[Any, ...]]:
-        """The details of each cell, followed by its count."""
-        return self._rows.get((version, family), [])
-
-    def counts(self, version: str, family: str) -> Counter[Any]:
-        return Counter({row[0] if len(row) == 2 else row[:-1]: row[-1] for row in self.rows(version, family)})
-
-    def worth(self, version: str, family: str, level: object, n: int) -> float:
-        """What each of a figure's `n` items is worth if twins among them say nothing new (Kish)."""
-        return n / (n + self.counts(version, "twin_pairs")[family, level])
+        arm = "accepted" if outcome.accepted else outcome.kind
+        for power, total in enumerate((len(times), sum(times), sum(time * time for time in times))):
+            tally[c.PaceCell(outcome.version, person, length, arm, power)] += total

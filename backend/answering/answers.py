@@ -7,11 +7,11 @@ from functools import partial
 
 from backend.answering.pool import Pool, Urgency
 from backend.answering.spending import meter
-from backend.clock import now
 from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store import UNAVAILABLE, Store
 from backend.store.records import ModelHealth
 from backend.suggesters import HALTING, NoAnswer, Suggester
+from backend.suggesters.registry import Sources
 from backend.sync.intake import revise
 from blind_policy.errors import UserError
 from blind_policy.ledger import Answer, Failure, Task, shows_the_same
@@ -23,35 +23,37 @@ _PAID_ATTEMPTS = 3
 _KEEP_TRYING = 60
 
 
-def retry_in(task: Task, version: str) -> float | None:
-    """Seconds until the model should be asked, unprompted, for this answer. None means never."""
+def worth_asking(task: Task, version: str) -> bool:
     failure = task.failures.get(version)
-    if version in task.answers or task.outdated or (failure and failure.paid >= _PAID_ATTEMPTS):
-        return None
-    if failure is None:
+    return not (version in task.answers or task.outdated or (failure and failure.paid >= _PAID_ATTEMPTS))
+
+
+def retry_in(task: Task, version: str, at: int) -> float:
+    """Seconds until the model should be asked again, if nobody is waiting for the answer."""
+    if (failure := task.failures.get(version)) is None:
         return 0
-    return max(0, (failure.at - now()) / SECOND + min(5 << min(failure.attempts - 1, 8), 900))
+    return max(0, (failure.at - at) / SECOND + min(5 << min(failure.attempts - 1, 8), 900))
 
 
 class Answers:
-    def __init__(self, store: Store, suggester: Suggester, concurrency: int) -> None:
-        self.suggester = suggester
-        self._store = store
-        self._pool = Pool(concurrency)
+    def __init__(self, store: Store, sources: Sources) -> None:
+        self._store, self._sources = store, sources
+        self._pools: dict[Suggester, Pool] = {}
 
     def request(
-        self, uid: str, version: str, task: Task, payload: TaskPayload, urgency: Urgency
+        self, study: Study, version: str, task: Task, payload: TaskPayload, urgency: Urgency
     ) -> Future[None] | None:
         """Ends when the answer or its failure is stored. None if there is no call to make."""
-        wait = retry_in(task, version)
-        if wait is None or (wait > 0 and urgency in (Urgency.LABELLED, Urgency.AHEAD)):
+        can_wait = urgency in (Urgency.LABELLED, Urgency.AHEAD)
+        if not worth_asking(task, version) or (can_wait and retry_in(task, version, self._store.now())):
             return None
-        name = _name(uid, version, task)
-        work = partial(self._guarded, name, uid, version, payload, task.failures.get(version))
-        return self._pool.submit(name, work, urgency)
+        name, suggester = _name(study.uid, version, task), self._sources.of(study, version)
+        work = partial(self._guarded, name, study.uid, version, payload, task.failures.get(version))
+        pool = self._pools.get(suggester) or self._pools.setdefault(suggester, Pool(suggester.concurrency))
+        return pool.submit(name, work, urgency)
 
     def is_under_way(self, uid: str, version: str, task: Task) -> bool:
-        return _name(uid, version, task) in self._pool
+        return any(_name(uid, version, task) in pool for pool in self._pools.copy().values())
 
     def _guarded(
         self, name: str, uid: str, version: str, payload: TaskPayload, failure: Failure | None
@@ -75,8 +77,8 @@ class Answers:
             return
         outcome: Answer | NoAnswer
         try:
-            asked = study.versions[version]
-            outcome = self.suggester.answer(study, asked, payload, partial(meter, self._store, study))
+            suggester, asked = self._sources.of(study, version), study.versions[version]
+            outcome = suggester.answer(study, asked, payload, partial(meter, self._store, study))
         except NoAnswer as error:
             log.warning("The model gave no answer for task %s: %s", payload.id, error.reason)
             outcome = error
@@ -87,12 +89,12 @@ class Answers:
 
     def _keep(self, uid: str, version: str, payload: TaskPayload, outcome: Answer | NoAnswer) -> None:
         def keep(study: Study, task: Task) -> None:
-            if not shows_the_same(task, read_task(payload, study, now())):
+            if not shows_the_same(task, read_task(payload, study, self._store.now())):
                 return
             last = task.failures.pop(version, None) or Failure("", 0, 0, 0)
             if isinstance(outcome, NoAnswer):
                 task.failures[version] = Failure(
-                    outcome.reason, last.paid + outcome.paid, last.attempts + 1, now()
+                    outcome.reason, last.paid + outcome.paid, last.attempts + 1, self._store.now()
                 )
             else:
                 task.answers.setdefault(version, outcome)

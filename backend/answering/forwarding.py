@@ -4,7 +4,8 @@ from collections.abc import Sequence
 from uuid import uuid4
 
 from backend.answering.pool import Pool, Urgency
-from backend.bootstrap import Services
+from backend.store import Store
+from backend.suggesters.registry import Sources
 from blind_policy.exposure import may_train_on
 from blind_policy.ledger import Sighting, merge
 
@@ -12,12 +13,14 @@ _WAITING = 1000
 _pool = Pool(2)
 
 
-def forward_event(services: Services, uid: str, sightings: Sequence[Sighting], body: bytes) -> None:
+def forward_event(
+    store: Store, sources: Sources, uid: str, sightings: Sequence[Sighting], body: bytes
+) -> None:
     """Straight from the listener, since the body holds the tasks' text and Redis never does."""
-    study, _, tasks = services.store.tasks.read(uid, [seen.key for seen in sightings])
+    study, _, tasks = store.tasks.read(uid, [seen.key for seen in sightings])
     for seen in sightings:
         if seen.key not in tasks:
             return
         merge(study, tasks[seen.key], seen)
     if all(may_train_on(study, task) for task in tasks.values()) and len(_pool) < _WAITING:
-        _pool.submit(uuid4(), lambda: services.remote.forward(study, body), Urgency.BATCH)
+        _pool.submit(uuid4(), lambda: sources.remote.forward(study, body), Urgency.BATCH)

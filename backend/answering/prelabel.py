@@ -10,12 +10,14 @@ from collections.abc import Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from backend.answering.answers import retry_in
-from backend.answering.background import fetch
+from backend.answering.answers import worth_asking
 from backend.answering.spending import Estimate, estimate
-from backend.bootstrap import Services
+from backend.label_studio.client import LabelStudio
 from backend.progress import progress
+from backend.store import Store
 from backend.suggesters import HALTING, REASONS, NoAnswer, prompt
+from backend.suggesters.files import Files
+from backend.sync.intake import refresh
 from blind_policy.errors import UserError
 from blind_policy.exposure import expose_preview, is_labelled, may_preview
 from blind_policy.ledger import Task
@@ -44,40 +46,38 @@ def require_model(study: Study) -> None:
         raise UserError(f"Project {study.project} has no model that can answer; run `blind-policy doctor`.")
 
 
-def unanswered(services: Services, study: Study, tasks: Iterable[Task]) -> Wanted:
+def unanswered(store: Store, study: Study, tasks: Iterable[Task]) -> Wanted:
     require_model(study)
-    found = sorted(
-        (t.id, t.key, t.question, t.length) for t in tasks if retry_in(t, study.version) is not None
-    )
+    found = sorted((t.id, t.key, t.question, t.length) for t in tasks if worth_asking(t, study.version))
     lengths = {question: length for *_, question, length in found}
-    return Wanted([key for _, key, *_ in found], estimate(services.store, study, [*lengths.values()]))
+    return Wanted([key for _, key, *_ in found], estimate(store, study, [*lengths.values()]))
 
 
-def unlabelled(services: Services, study: Study) -> Wanted:
-    tasks = services.store.tasks.scan(study.uid)
-    return unanswered(services, study, (task for task in tasks if not task.deleted and not is_labelled(task)))
+def unlabelled(store: Store, study: Study) -> Wanted:
+    tasks = store.tasks.scan(study.uid)
+    return unanswered(store, study, (task for task in tasks if not task.deleted and not is_labelled(task)))
 
 
-def prelabel(services: Services, study: Study, keys: Sequence[str]) -> Counter[str]:
+def prelabel(store: Store, study: Study, keys: Sequence[str]) -> Counter[str]:
     """Gives the number of tasks left without an answer, by reason."""
     failed: dict[str, str] = {}
     todo, answered = list(keys), 0
     for _ in range(_PASSES):
         again = []
-        for key, task in _attempted(services, study, todo):
+        for key, task in _attempted(store, study, todo):
             failed.pop(key, None)
             if study.version in task.answers:
                 answered += 1
             elif failure := task.failures.get(study.version):
                 failed[key] = failure.reason
-                again += [key] * (retry_in(task, study.version) is not None)
+                again += [key] * (worth_asking(task, study.version))
             progress("Answering", answered, len(keys))
         todo = again
     return Counter(failed.values())
 
 
-def _attempted(services: Services, study: Study, keys: Sequence[str]) -> Iterable[tuple[str, Task]]:
-    jobs, uid = services.store.jobs, study.uid
+def _attempted(store: Store, study: Study, keys: Sequence[str]) -> Iterable[tuple[str, Task]]:
+    jobs, uid = store.jobs, study.uid
     waiting, moved_at = deque(keys), time.monotonic()
     queued: list[str] = []
     halted: deque[str] = deque(maxlen=100)
@@ -89,7 +89,7 @@ def _attempted(services: Services, study: Study, keys: Sequence[str]) -> Iterabl
                 queued += more
             time.sleep(0.05)
             pending = jobs.pending("prelabel", uid, queued)
-            now, _, tasks = services.store.tasks.read(uid, list(set(queued) - set(pending)))
+            now, _, tasks = store.tasks.read(uid, list(set(queued) - set(pending)))
             queued, moved_at = pending, time.monotonic() if tasks else moved_at
             if now.version != study.version or not now.connected:
                 raise UserError(
@@ -114,10 +114,10 @@ def _check_halt(reasons: Sequence[str], done: bool) -> None:
         raise UserError(f"Stopped, because {REASONS[reason]}. The answers so far are kept.")
 
 
-def try_prompt(services: Services, study: Study, count: int) -> list[Trial]:
+def try_prompt(store: Store, studio: LabelStudio, study: Study, count: int) -> list[Trial]:
     """Seeing an answer is an exposure like any other, so only tasks that would get a suggestion are used."""
     require_model(study)
-    store, version = services.store, study.versions[study.version]
+    version = study.versions[study.version]
     tasks = [task for task in store.tasks.scan(study.uid) if not task.deleted and may_preview(study, task)]
     # The tasks of an open round stay unexposed for as long as others will do.
     tasks.sort(key=lambda task: (len(study.rounds) in task.rounds and not task.labels, task.id))
@@ -126,8 +126,8 @@ def try_prompt(services: Services, study: Study, count: int) -> list[Trial]:
         raise UserError(
             "Every task is blind or still waits for a blind label, so no answer may be shown yet."
         )
-    prelabel(services, study, keys)
-    payloads = fetch(services, study, keys)
+    prelabel(store, study, keys)
+    payloads = {key: payload for key, (_, payload) in refresh(store, studio, study, keys).items()}
     answers = store.tasks.update(
         study.uid, payloads, lambda s, task: (expose_preview(s, task), task.failures.get(s.version))
     )
@@ -136,14 +136,14 @@ def try_prompt(services: Services, study: Study, count: int) -> list[Trial]:
         payload, (answer, failure) = payloads[key], answers[key]
         try:
             message = prompt.question(
-                version.form, payload.data, partial(services.files.fetch, payload.id)
+                version.form, payload.data, partial(Files(studio).fetch, payload.id)
             ).text
         except NoAnswer as error:
             message = f"({REASONS[error.reason]})"
         said = f"No answer: {REASONS[failure.reason] if failure else 'it is withheld now'}."
         if answer:
             # If Redis ever loses the exposure, this trace is what keeps the task from counting as blind.
-            services.label_studio.stamp(payload.id)
+            studio.stamp(payload.id)
             sure = "" if answer.confidence is None else f" (confidence {answer.confidence:.2f})"
             said = f"{version.form.for_task(payload.data).words(answer.result)}{sure}. {answer.rationale}"
         trials.append(Trial(payload.id, message, said))

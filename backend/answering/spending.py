@@ -7,6 +7,7 @@ from typing import NamedTuple
 from backend.store import Store
 from backend.store.records import ModelHealth
 from backend.suggesters import REASONS, NoAnswer
+from backend.suggesters.registry import abilities
 from blind_policy.report.model import Usage
 from blind_policy.study import Study
 
@@ -36,7 +37,7 @@ class Estimate(NamedTuple):
 def estimate(store: Store, study: Study, lengths: Sequence[int]) -> Estimate:
     """For tasks of these lengths. Replies are taken to be as long as they have been so far."""
     version = study.versions[study.version]
-    if version.source.kind != "openai":
+    if not abilities(version.source).cost:
         return Estimate(len(lengths), 0, 0, None)
     calls, _, replied = store.records.spent(study.uid)
     images = sum(item.kind == "image" for item in version.form.inputs) * _IMAGE_TOKENS

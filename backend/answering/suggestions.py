@@ -6,27 +6,30 @@ from collections.abc import Collection
 from concurrent.futures import Future, wait
 from typing import Any
 
+from backend.answering.answers import Answers
 from backend.answering.pool import Urgency
-from backend.bootstrap import Services
-from backend.clock import now
+from backend.answering.traces import Traces
 from backend.label_studio.payloads import PredictRequest, TaskPayload, read_task
+from backend.store import Store
 from backend.sync.changes import take_call
 from backend.sync.intake import observe
+from backend.tuning import Tuning
 from blind_policy.exposure import expose_suggestion, is_withheld
 from blind_policy.ledger import Task
 from blind_policy.study import Study
 
-# One task means that a person is looking at a spinner. A batch has to beat Label Studio's 100 s.
+# One task means that a person is looking at a spinner.
 ONE_TASK_SECONDS = 20.0
-BATCH_SECONDS = 75.0
 
 WAITING_REQUESTS = 64
 """The web server has more threads than this, so a stuck model leaves some for `/health` and `/setup`."""
 _waiting = threading.BoundedSemaphore(WAITING_REQUESTS)
 
 
-def suggest(services: Services, request: PredictRequest) -> list[Any]:
-    store, uid, started = services.store, request.project, time.monotonic()
+def suggest(
+    store: Store, answers: Answers, traces: Traces, tuning: Tuning, request: PredictRequest
+) -> list[Any]:
+    uid, started = request.project, time.monotonic()
     payloads = {payload.key: payload for payload in request.tasks}
     single = len(payloads) == 1
     begun = store.tasks.begin(uid, list(payloads) if single else [])
@@ -46,21 +49,21 @@ def suggest(services: Services, request: PredictRequest) -> list[Any]:
         predictions[task.key] = _prediction(study, task)
 
     # A prepared task takes one read and one write.
-    at = now()
+    at = store.now()
     sightings = [read_task(payload, study, at) for payload in request.tasks]
     tasks = observe(store, uid, sightings, then=expose if single else None, begun=begun)
-    awaited = _ask(services, study, tasks, payloads)
+    awaited = _ask(answers, study, tasks, payloads)
     if awaited or not single:
-        _wait(awaited, (ONE_TASK_SECONDS if single else BATCH_SECONDS) - (time.monotonic() - started))
+        _wait(awaited, (ONE_TASK_SECONDS if single else tuning.batch) - (time.monotonic() - started))
         # The mode may have changed during the wait, so the decision is made afresh as it is recorded.
         store.tasks.update(uid, (key for key, task in tasks.items() if not is_withheld(study, task)), expose)
     if single and predictions.get(sightings[0].key) and not sightings[0].predictions:
-        services.traces.expect(uid, study.project, sightings[0].key)
+        traces.expect(uid, study.project, sightings[0].key)
     return [predictions.get(seen.key) or [] for seen in sightings]
 
 
 def _ask(
-    services: Services, study: Study, tasks: dict[str, Task], payloads: dict[str, TaskPayload]
+    answers: Answers, study: Study, tasks: dict[str, Task], payloads: dict[str, TaskPayload]
 ) -> list[Future[None]]:
     """A withheld answer is computed too, to compare the label with, but nobody waits for it."""
     awaited = []
@@ -69,9 +72,7 @@ def _ask(
         if study.version in task.answers or (not shown and any(label.before_study for label in task.labels)):
             continue
         urgency = Urgency.BATCH if len(tasks) > 1 else Urgency.ANNOTATOR if shown else Urgency.LABELLED
-        future = services.answers(study, study.version).request(
-            study.uid, study.version, task, payloads[task.key], urgency
-        )
+        future = answers.request(study, study.version, task, payloads[task.key], urgency)
         if future and shown:
             awaited.append(future)
     return awaited

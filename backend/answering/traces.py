@@ -8,7 +8,6 @@ import logging
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable
 
 from backend.label_studio.client import LabelStudio
 from backend.store import UNAVAILABLE, Store
@@ -25,8 +24,8 @@ _STORED_WITHIN_SECONDS = 0.25
 class Traces:
     """Kept in this process, since a job in Redis would be lost together with the exposure."""
 
-    def __init__(self, store: Store, label_studio: Callable[[], LabelStudio]) -> None:
-        self._store, self._label_studio = store, label_studio
+    def __init__(self, store: Store, studio: LabelStudio) -> None:
+        self._store, self._studio = store, studio
         self._lock = threading.Lock()
         self._given: defaultdict[tuple[str, int], set[str]] = defaultdict(set)
 
@@ -45,10 +44,10 @@ class Traces:
         time.sleep(_STORED_WITHIN_SECONDS)
         for (uid, project), keys in given.items():
             try:
-                listed = self._label_studio().tasks_by_id(project, [*map(task_id, keys)])
+                listed = self._studio.tasks_by_id(project, [*map(task_id, keys)])
                 bare = [task for task in listed if task.key in keys and not task.predictions]
                 for task in bare:
-                    self._label_studio().stamp(task.id)
+                    self._studio.stamp(task.id)
                 # The rollback may have been dealt with already.
                 self._store.tasks.update(uid, (task.key for task in bare), presume_exposed)
             except (*UNAVAILABLE, UserError) as error:

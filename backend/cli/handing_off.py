@@ -6,36 +6,25 @@ from backend.answering import prelabel as prelabelling
 from backend.bootstrap import Services
 from backend.cli.context import confirm, open_services
 from backend.formats.text import printable
-from backend.handoff import rounds as certification
-from backend.handoff.handing_over import hand_off, plan_handoff, repair_handoffs
-from backend.handoff.undo import plan_undo, undo_handoff
-from backend.reporting.live import bring_up_to_date, live_report
 from backend.suggesters import REASONS
-from backend.sync.reconcile import reconcile
-from backend.worker.threads import Worker
+from blind_policy.certification.handing import is_finished
 from blind_policy.errors import UserError
-
-
-def _with_a_worker(services: Services) -> Services:
-    if not services.store.jobs.worker_runs():
-        Worker(services.warm_up()).start_prelabelling()
-    return services
 
 
 def prelabel(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
-        reconcile(services, uid)
+        services.reconcile(uid)
         study = services.store.studies.get(uid)
         if arguments.trials:
-            trials = prelabelling.try_prompt(_with_a_worker(services), study, arguments.trials)
+            trials = services.with_answers().try_prompt(study, arguments.trials)
             parts = [f"Prompt:\n{study.versions[study.version].prompt or '(the source takes none)'}"]
             parts += [f"Task {trial.task}:\n{trial.message}\nAnswer: {trial.answer}" for trial in trials]
             print("\n".join(map(printable, "\n\n".join(parts).split("\n"))))
             return
-        wanted = prelabelling.unlabelled(services, study)
+        wanted = prelabelling.unlabelled(services.store, study)
         confirm(wanted.estimate, arguments.yes or not wanted.keys)
-        failed = prelabelling.prelabel(_with_a_worker(services), study, wanted.keys)
+        failed = prelabelling.prelabel(services.with_answers().store, study, wanted.keys)
     if wanted.keys and failed.total() == len(wanted.keys):
         raise UserError(f"The model answered none of them: {REASONS[failed.most_common(1)[0][0]]}.")
     print(
@@ -48,10 +37,10 @@ def prelabel(arguments: Namespace) -> None:
 def certify(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
-        bring_up_to_date(services, uid)
-        if plan := certification.plan_round(services, uid, arguments.partial, arguments.restart):
+        services.bring_up_to_date(uid)
+        if plan := services.plan_round(uid, arguments.partial, arguments.restart):
             confirm(plan, arguments.yes or not plan.wanted.keys)
-            certification.open_round(_with_a_worker(services), uid, plan)
+            services.with_answers().open_round(uid, plan)
         _print_standing(services, uid)
 
 
@@ -61,19 +50,16 @@ def handoff(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
         if arguments.undo:
-            print(undo_handoff(services, uid, plan_undo(services, uid, arguments.round).round))
+            print(services.undo_handoff(uid, arguments.round))
             return
-        plan = plan_handoff(services, uid)
-        if plan.round.state == "handed_off":
-            print(plan, *repair_handoffs(services, uid) or ["Nothing needed repair."])
-        else:
-            confirm(plan, arguments.yes)
-            print(f"Wrote {hand_off(_with_a_worker(services), uid, plan):,} machine labels.")
+        plan = services.plan_handoff(uid)
+        confirm(plan, arguments.yes or is_finished(plan.round))
+        print(services.with_answers().carry_out(uid, plan))
         _print_standing(services, uid)
 
 
 def _print_standing(services: Services, uid: str) -> None:
-    status = live_report(services, uid).handoff
+    status = services.live_report(uid).handoff
     expected = (
         f"; about {status.labels_expected:,} more blind labels are expected" if status.labels_expected else ""
     )

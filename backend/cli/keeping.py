@@ -8,7 +8,6 @@ from typing import IO, cast
 from backend.cli.context import open_services, writing
 from backend.store.backup import restore_backup, write_backup
 from blind_policy.errors import UserError
-lazy from backend.datasets.exporting import write_export
 lazy from backend.sync.rollback import await_recovery
 
 
@@ -18,7 +17,7 @@ def export(arguments: Namespace) -> None:
     with open_services() as services, writing(arguments.output) as file:
         uid = services.store.studies.uid_of(arguments.project)
         output = cast(IO[bytes], gzip.GzipFile("", "wb", 3, file)) if endings[-1:] == [".gz"] else file
-        count = write_export(services, uid, output, as_csv)
+        count = services.write_export(uid, output, as_csv)
         if output is not file:
             output.close()
     _say(arguments, f"Exported {count:,} {'labels' if as_csv else 'tasks'} to {arguments.output}.")

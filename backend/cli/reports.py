@@ -8,13 +8,11 @@ from pathlib import Path
 from backend.cli.context import open_services, writing
 from backend.datasets.reading import certificate_of_file, report_file
 from backend.formats import render
+from backend.label_studio import LabelStudioError
 from blind_policy.certification.certificate import prove
-from blind_policy.errors import UserError
 from blind_policy.report import Report
 lazy from backend.bootstrap import Services
 lazy from backend.datasets.joining import report_joined
-lazy from backend.label_studio.client import LabelStudioError
-lazy from backend.reporting.live import bring_up_to_date, live_report
 
 
 def report(arguments: Namespace) -> None:
@@ -26,7 +24,7 @@ def _report(source: str, project: int | None) -> Report:
         return report_file(Path(source))
     with open_services() as services:
         if source.isdecimal():
-            return live_report(services, _up_to_date(services, int(source)))
+            return services.live_report(_up_to_date(services, int(source)))
         return report_file(
             Path(source), partial(report_joined, services.store, services.store.studies.uid_of(project or 0))
         )
@@ -40,15 +38,7 @@ def certificate(arguments: Namespace) -> None:
     else:
         proof = certificate_of_file(Path(arguments.source))
     _print(arguments, render(proof, arguments.format))
-    if proof.revoked:
-        raise UserError("The certificate is revoked.")
-    if not proof.holds:
-        raise UserError(
-            "The labels do not support the claim. An export proves it only once its drawn tasks have "
-            "all their labels."
-        )
-    if proof.state in ("stale", "abandoned"):
-        raise UserError(f"The certificate is {proof.state}.")
+    proof.require_valid()
 
 
 def _print(arguments: Namespace, text: str) -> None:
@@ -60,14 +50,14 @@ def _up_to_date(services: Services, project: int) -> str:
     """A study outlives its project and its Label Studio, so what we hold is reported without them."""
 
     uid = services.store.studies.uid_of(project)
-    if not services.knows_label_studio:
+    if not services.label_studio.is_known:
         print(
             "Not checked against Label Studio: LABEL_STUDIO_URL or LABEL_STUDIO_API_KEY is unset.",
             file=sys.stderr,
         )
         return uid
     try:
-        bring_up_to_date(services, uid)
+        services.bring_up_to_date(uid)
     except LabelStudioError as error:
         if error.status == 401:
             raise

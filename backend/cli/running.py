@@ -15,7 +15,6 @@ from backend.local.redis_server import own_redis
 from backend.logs import start_logging
 from backend.web import server
 from backend.web.app import create_app
-from backend.worker.threads import Worker
 from blind_policy.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -50,8 +49,8 @@ def worker(arguments: Namespace) -> None:
     start_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_services() as services:
-        log.info("Working for %s", services.label_studio.url)
-        Worker(services.warm_up()).start()
+        log.info("Working for %s", services.label_studio.http.url)
+        services.warm_up().start_worker()
         signal.pause()
 
 

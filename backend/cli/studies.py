@@ -4,8 +4,7 @@ from argparse import Namespace
 
 from backend.cli.context import open_services
 from backend.formats.text import printable
-from backend.projects import connecting as connection
-from backend.projects.doctor import CHECKS, diagnose, repair
+from backend.projects.doctor import CHECKS
 from backend.reporting.notifications import signing_secret
 from blind_policy.errors import UserError
 from blind_policy.settings import as_typed, check
@@ -15,7 +14,7 @@ def connect(arguments: Namespace) -> None:
     values = dict(arguments.settings)
     check(values)
     with open_services() as services:
-        done = connection.connect(services, arguments.project, arguments.url, values, arguments.new_study)
+        done = services.connect(arguments.project, arguments.url, values, arguments.new_study)
     study = done.study
     lines = [f"Project {study.project}, {study.title!r}, is connected in {study.settings.display} mode."]
     lines += [f"- {change}" for change in done.changes or ["Nothing needed changing in Label Studio."]]
@@ -25,7 +24,7 @@ def connect(arguments: Namespace) -> None:
 
 def disconnect(arguments: Namespace) -> None:
     with open_services() as services:
-        changes = connection.disconnect(services, arguments.project)
+        changes = services.disconnect(arguments.project)
     if not changes:
         print(f"Project {arguments.project} was not connected.")
         return
@@ -38,7 +37,7 @@ def change(arguments: Namespace) -> None:
     values = dict(arguments.settings)
     check(values)
     with open_services() as services:
-        study = connection.change_settings(services, services.store.studies.uid_of(arguments.project), values)
+        study = services.change_settings(services.store.studies.uid_of(arguments.project), values)
     for name, value in study.settings.shown().items():
         print(printable(f"{name}={as_typed(value)}"))
 
@@ -46,11 +45,11 @@ def change(arguments: Namespace) -> None:
 def doctor(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
-        diagnosis = diagnose(services, uid)
+        diagnosis = services.diagnose(uid)
         if arguments.fix and any(finding.safe for finding in diagnosis.findings):
-            for change in repair(services, uid) or ["Sent the backend's settings again."]:
+            for change in services.repair(uid) or ["Sent the backend's settings again."]:
                 print(f"fixed   {printable(change)}")
-            diagnosis = diagnose(services, uid)
+            diagnosis = services.diagnose(uid)
     for check_name in diagnosis.passed:
         print(f"ok      {CHECKS[check_name]}")
     for finding in diagnosis.findings:

@@ -6,9 +6,8 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from backend.bootstrap import Services
-from backend.clock import now
 from backend.datasets.provenance import Judged, standing_labels
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import TaskPayload
 from backend.store import Store
 from backend.sync.intake import observe_listing
@@ -30,22 +29,22 @@ class Row(NamedTuple):
     labels: list[Judged]
 
 
-def listed_rows(services: Services, uid: str) -> Iterator[Row]:
+def listed_rows(store: Store, studio: LabelStudio, uid: str) -> Iterator[Row]:
     """One for each task that Label Studio holds."""
-    study, totals, _ = services.store.tasks.read(uid)
+    study, totals, _ = store.tasks.read(uid)
     if not study.connected:
-        study = check_disconnected(services, study)
-    asked_at = now()
+        study = check_disconnected(store, studio, study)
+    asked_at = store.now()
     disclosed: dict[str, tuple[Study, dict[str, Answer]]] = {}
 
     def disclose(study: Study, task: Task) -> None:
         disclosed[task.key] = study, dict(expose_export(study, task))
 
-    for block in services.label_studio.export(study.project, dict[str, Any], totals.tasks):
+    for block in studio.export(study.project, dict[str, Any], totals.tasks):
         payloads = msgspec.convert(block, list[TaskPayload])
-        tasks = observe_listing(services.store, study, payloads, asked_at, disclose)
+        tasks = observe_listing(store, study, payloads, asked_at, disclose)
         moved_from = {label.moved_from for task in tasks.values() for label in task.labels} - {""}
-        origins = services.store.tasks.read(uid, [*moved_from]).tasks if moved_from else {}
+        origins = store.tasks.read(uid, [*moved_from]).tasks if moved_from else {}
         for exported, payload in zip(block, payloads, strict=True):
             task, (then, answers) = tasks[payload.key], disclosed.pop(payload.key)
             labels = [*standing_labels(then, task, origins)]

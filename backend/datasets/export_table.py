@@ -9,7 +9,6 @@ from backend.datasets.disclosing import Row
 from backend.datasets.provenance import Judged, describe_label
 from backend.datasets.table import COLUMNS
 from backend.formats.spreadsheet import as_cell
-from backend.sync.changes import current_form
 from blind_policy.classification import is_corrected, is_machine_label
 from blind_policy.form import Form, Result
 from blind_policy.ledger import Label
@@ -31,7 +30,7 @@ _MORE_COLUMNS = (
 def write_table(study: Study, rows: Iterator[Row], output: IO[bytes]) -> int:
     """Gives the number of rows."""
     form = (
-        current_form(study) or next(reversed(study.versions.values())).form
+        study.versions[study.version or next(reversed(study.versions))].form
         if study.versions
         else Form((), ())
     )

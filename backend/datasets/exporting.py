@@ -8,27 +8,29 @@ from typing import IO
 import msgspec
 from msgspec.structs import replace
 
-from backend.bootstrap import Services
 from backend.datasets.cross_check import out_of_step
 from backend.datasets.disclosing import Row, listed_rows, unlisted_records
 from backend.datasets.export_table import write_table
 from backend.datasets.provenance import KEY, Header, Provenance, describe_answers, describe_label
+from backend.label_studio.client import LabelStudio
 from backend.reporting.live import bring_up_to_date, live_report
+from backend.store import Store
 from backend.store.migrations import FORMAT
 from backend.store.records import Names
+from blind_policy.cells import Tally
 from blind_policy.ledger import Task
 from blind_policy.settings import SECRET
 from blind_policy.study import Study
-from blind_policy.tally import Cell, Tally, count_task, count_tasks
+from blind_policy.tally import count_task, count_tasks
 
 
-def write_export(services: Services, uid: str, output: IO[bytes], as_csv: bool) -> int:
+def write_export(store: Store, studio: LabelStudio, uid: str, output: IO[bytes], as_csv: bool) -> int:
     """Gives the number of tasks in the JSON, or of rows in the CSV."""
-    bring_up_to_date(services, uid)
-    rows = listed_rows(services, uid)
+    bring_up_to_date(store, studio, uid)
+    rows = listed_rows(store, studio, uid)
     if as_csv:
-        return write_table(services.store.studies.get(uid), rows, output)
-    return _write_json(services, uid, rows, output)
+        return write_table(store.studies.get(uid), rows, output)
+    return _write_json(store, studio, uid, rows, output)
 
 
 class _Rest:
@@ -45,19 +47,19 @@ class _Rest:
             self._tally.update(count_task(study, task))
             self._tally.subtract(count_task(study, public))
 
-    def cells(self, study: Study) -> list[tuple[Cell, int]]:
+    def cells(self, study: Study) -> list[tuple[tuple[object, ...], int]]:
         # Twins' labels are one cluster, so one withheld answer changes the counts of the whole group.
         withheld = {task.content for task, public in self._twins if task != public}
         pairs = [pair for pair in self._twins if pair[0].content in withheld]
         rest = count_tasks(study, (task for task, _ in pairs))
         rest.subtract(count_tasks(study, (public for _, public in pairs)))
         rest.update(self._tally)
-        return [(cell, n) for cell, n in rest.items() if n]
+        return [(cell.as_row(), n) for cell, n in rest.items() if n]
 
 
-def _write_json(services: Services, uid: str, rows: Iterator[Row], output: IO[bytes]) -> int:
+def _write_json(store: Store, studio: LabelStudio, uid: str, rows: Iterator[Row], output: IO[bytes]) -> int:
     """The header is known last and has to come first, so the other tasks wait in a temporary file."""
-    store, rest, listed, people = services.store, _Rest(), set[str](), set[str]()
+    rest, listed, people = _Rest(), set[str](), set[str]()
 
     def account(study: Study, task: Task, public: Task) -> None:
         rest.add(study, task, public)
@@ -65,7 +67,7 @@ def _write_json(services: Services, uid: str, rows: Iterator[Row], output: IO[by
 
     def header() -> Header:
         unlisted = unlisted_records(store, uid, listed)
-        study, report = store.studies.get(uid), live_report(services, uid)
+        study, report = store.studies.get(uid), live_report(store, studio, uid)
         for pair in unlisted:
             account(study, *pair)
         return Header(

@@ -6,16 +6,17 @@ from typing import IO
 
 from msgspec import Struct
 
-from backend.clock import micros, now
+from backend.clock import micros
 from backend.json_array import read_array
 from backend.label_studio.payloads import Annotation, Id, Moment, StoredPrediction, TaskPayload, read_task
 from backend.store import Store
 from backend.store.records import Names
+from blind_policy.cells import Cells
 from blind_policy.errors import UserError
 from blind_policy.ledger import Prediction, Task, merge
 from blind_policy.report import Report, build_report
 from blind_policy.study import Study
-from blind_policy.tally import Cells, count_tasks
+from blind_policy.tally import count_tasks
 from blind_policy.twins import share
 
 
@@ -75,15 +76,15 @@ def _listed(store: Store, study: Study, file: IO[bytes], listed: set[str]) -> It
             if payload.key not in listed:
                 listed.add(payload.key)
                 new = Task(payload.id, micros(payload.created_at), study.overlap)
-                yield _joined(study, stored.get(payload.key, new), entry, payload)
+                yield _joined(study, stored.get(payload.key, new), entry, payload, store.now())
     if not matched:
         raise UserError(
             f"No task in the file belongs to the study of project {study.project}; check --project."
         )
 
 
-def _joined(study: Study, task: Task, entry: _Task, payload: TaskPayload) -> Task:
-    seen = read_task(payload, None, now())
+def _joined(study: Study, task: Task, entry: _Task, payload: TaskPayload, at: int) -> Task:
+    seen = read_task(payload, None, at)
     # A prediction of which we know only the id may have come first, and from anyone.
     known = {prediction.id for prediction in task.predictions}
     seen.predictions += [

@@ -17,6 +17,7 @@ from backend.store.migrations import (
     name_content_by_its_answer,
     upgrade_study,
 )
+from blind_policy.cells import Cells, ExcludedCell, from_row
 from blind_policy.certification.certificate import Certificate, prove
 from blind_policy.certification.consistency import Contradiction, check_record, check_rounds
 from blind_policy.classification import REASONS, classify
@@ -24,7 +25,7 @@ from blind_policy.errors import UserError
 from blind_policy.ledger import Task, merge
 from blind_policy.report import Report, build_report
 from blind_policy.study import Study
-from blind_policy.tally import Cells, count_tasks
+from blind_policy.tally import count_tasks
 
 _WAY_OUT = "use an unchanged file from `blind-policy export`"
 
@@ -63,9 +64,9 @@ def report_own_export(file: IO[bytes]) -> Report:
                 "some as blind although a twin had been exposed. Export the project again."
             )
         tally = count_tasks(study, records)
-        tally.update(dict(rest))
+        tally.update({from_row(row): count for row, count in rest})
         cells = Cells(tally.items())
-        if not cells.counts("", "excluded").keys() <= REASONS.keys():
+        if any(cell.reason not in REASONS for cell, _ in cells.of(ExcludedCell)):
             raise Contradiction("it excludes a label for an unknown reason")
         report = build_report(study, cells, header.annotators, header.handoff)
     report.warnings += warnings

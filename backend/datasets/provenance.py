@@ -6,10 +6,11 @@ from typing import Any, NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
+from blind_policy.certification.status import Handoff
 from blind_policy.classification import Outcome, classify, is_corrected, is_machine_label
 from blind_policy.form import Result
 from blind_policy.ledger import Label, Task
-from blind_policy.report.model import Handoff, Usage
+from blind_policy.report.model import Usage
 from blind_policy.study import Study
 
 KEY = "blind_policy"
@@ -117,7 +118,7 @@ def describe_label(study: Study, judged: Judged, public: Task) -> ExportedLabel:
         agrees=outcome.agrees if compared else None,
         model_version=outcome.version or None,
         machine=machine,
-        revoked=machine and round_ is not None and (round_.revoked or round_.state == "revoked"),
+        revoked=machine and round_ is not None and round_.revoked,
     )
 
 

@@ -11,13 +11,14 @@ from unicodedata import normalize
 
 from backend.datasets.outside import outside_study
 from backend.datasets.spelling import loosely, plainly
+from blind_policy.cells import Cells, Tally, TasksCell
 from blind_policy.classification import Kind, Outcome
 from blind_policy.controls.choices import Choices
 from blind_policy.errors import UserError
 from blind_policy.form import Form, Region, Result
 from blind_policy.ledger import Answer
 from blind_policy.report import Report, build_report
-from blind_policy.tally import Cells, Tally, count_outcomes, count_person
+from blind_policy.tally import count_outcomes, count_person
 
 COLUMNS = ("item", "annotator", "condition", "human_label", "model_label")
 _VERSION = "model_version"
@@ -76,7 +77,7 @@ def report_table(file: IO[bytes]) -> Report:
             people = patterns[tuple(row for row, _ in rows)]
             people.update([None, *enumerate(annotator for _, annotator in rows)])
     study = outside_study({row.version: _FORM for rows in patterns for row in rows})
-    tally = Tally({("", "tasks", False): len(items)})
+    tally = Tally({TasksCell(False): len(items)})
     for pattern, people in patterns.items():
         outcomes = [*map(_outcome, pattern)]
         count_outcomes(tally, study, outcomes, set(study.versions), people.pop(None))

@@ -1,13 +1,7 @@
 """A document as Markdown. For the report, that is a dataset card."""
 
-import re
-
 from backend.formats.document import Document, Table, table
-
-
-def literal(text: str) -> str:
-    """Markdown passes raw HTML through. Mid-line, only these characters can start markup."""
-    return re.sub(r"([\\`*\[\]<>&~|]|(?<![^\W_])_|_(?![^\W_]))", r"\\\1", " ".join(text.split()))
+from blind_policy.content import literal
 
 
 def render(document: Document) -> str:

@@ -9,10 +9,10 @@ from functools import partial
 from itertools import batched
 from typing import NamedTuple
 
-from backend.bootstrap import Services
-from backend.clock import now
 from backend.handoff.machine_labels import patiently
+from backend.label_studio.client import LabelStudio
 from backend.progress import progress
+from backend.store import Store
 from backend.sync.consequences import withdraw
 from backend.sync.intake import observe_listing, revise
 from blind_policy.certification.handing import handed_predictions, is_done_by_machine, overlap_after_undo
@@ -39,15 +39,15 @@ class Repairs(NamedTuple):
         return [sentence.format(count) for sentence, count in counts.items() if count]
 
 
-def still_served(services: Services, study: Study) -> list[int]:
+def still_served(studio: LabelStudio, study: Study) -> list[int]:
     """The ids of the tasks that carry a handoff's answer and that Label Studio takes for unfinished."""
-    return services.label_studio.unfinished_with_prediction(study.project, HANDOFF_PREFIX)
+    return studio.unfinished_with_prediction(study.project, HANDOFF_PREFIX)
 
 
-def finish_tasks(services: Services, study: Study) -> Repairs:
+def finish_tasks(store: Store, studio: LabelStudio, study: Study) -> Repairs:
     """Returns only once Label Studio has listed no task as `still_served`."""
     repairs, passes = Repairs(set(), set()), 0
-    while ids := patiently(study, partial(still_served, services, study)):
+    while ids := patiently(studio.tuning, study, partial(still_served, studio, study)):
         if (passes := passes + 1) > _PASSES:
             raise UserError(
                 f"Label Studio still serves {len(ids):,} tasks that were handed off, such as task {ids[0]}; "
@@ -55,50 +55,49 @@ def finish_tasks(services: Services, study: Study) -> Repairs:
             )
         for number, batch in enumerate(batched(ids, _BATCH, strict=False)):
             progress("Finishing tasks", number * _BATCH, len(ids))
-            patiently(study, partial(_repair, services, study, batch, repairs))
+            patiently(studio.tuning, study, partial(_repair, store, studio, study, batch, repairs))
         progress("Finishing tasks", len(ids), len(ids))
     return repairs
 
 
-def _repair(services: Services, study: Study, ids: Sequence[int], repairs: Repairs) -> None:
-    store, asked_at = services.store, now()
-    listed = services.label_studio.tasks_by_id(study.project, ids)
+def _repair(store: Store, studio: LabelStudio, study: Study, ids: Sequence[int], repairs: Repairs) -> None:
+    asked_at = store.now()
+    listed = studio.tasks_by_id(study.project, ids)
     tasks = observe_listing(store, study, listed, asked_at).values()
     done = {task.key: task for task in tasks if is_done_by_machine(task)}
     others = [task for task in tasks if task.key not in done]
-    give_back(services, study, others)
+    give_back(store, studio, study, others)
     repairs.given_back.update(task.key for task in others)
 
     def remember(_: Study, task: Task) -> None:
         task.overlap_before = task.overlap if task.overlap > 1 else task.overlap_before
 
     def lowered(_: Study, task: Task) -> None:
-        task.overlap, task.second_label, task.stated_at = 1, False, max(task.stated_at, now())
+        task.overlap, task.second_label, task.stated_at = 1, False, max(task.stated_at, store.now())
 
     store.tasks.update(study.uid, done, remember)
     for task in done.values():
         labels = len(_submitted(task))
-        services.label_studio.change_task(task.id, overlap=1, is_labeled=True, total_annotations=labels)
+        studio.change_task(task.id, overlap=1, is_labeled=True, total_annotations=labels)
     store.tasks.update(study.uid, done, lowered)
     repairs.finished.update(done)
 
 
-def give_back(services: Services, study: Study, tasks: Sequence[Task]) -> None:
+def give_back(store: Store, studio: LabelStudio, study: Study, tasks: Sequence[Task]) -> None:
     """For tasks without a machine label: restores their overlap, and takes the handoff's prediction off."""
-    store = services.store
     # Worked out and stored first: once the prediction is gone, nothing else marks the task as handed off.
     overlaps = {t.key: overlap_after_undo(study, t) for t in tasks}
     raised = [task for task in tasks if task.overlap_before or overlaps[task.key] != task.overlap]
 
     def set_overlap(done: bool, _: Study, task: Task) -> None:
-        task.overlap, task.stated_at = overlaps[task.key], max(task.stated_at, now())
+        task.overlap, task.stated_at = overlaps[task.key], max(task.stated_at, store.now())
         task.overlap_before = 0 if done else task.overlap
 
     revise(store, study.uid, (task.key for task in raised), partial(set_overlap, False))
-    withdraw(services, study, tasks, handed_predictions)
+    withdraw(store, studio, study, tasks, handed_predictions)
     for task in raised:
         overlap, people = overlaps[task.key], {label.annotator for label in _submitted(task)}
-        services.label_studio.change_task(task.id, overlap=overlap, is_labeled=len(people) >= overlap)
+        studio.change_task(task.id, overlap=overlap, is_labeled=len(people) >= overlap)
     store.tasks.update(study.uid, (task.key for task in raised), partial(set_overlap, True))
 
 

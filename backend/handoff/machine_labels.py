@@ -1,6 +1,9 @@
 """Writes the model's labels into Label Studio.
 
 Label Studio has no bulk route for annotations, so each goes in as a prediction and is then converted. An
+from backend.sync.intake import refresh
+from backend.tuning import Tuning
+from backend.sync.intake import refresh
 import that timed out can still land after a rerun has sent its own. So each import has a name, and a task is
 converted under one name only.
 """
@@ -11,32 +14,31 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import batched
 
-from backend.answering.background import fetch
-from backend.bootstrap import Services
-from backend.clock import iso, now
-from backend.label_studio.client import LabelStudioError
+from backend.clock import iso
+from backend.label_studio import LabelStudioError
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import Installation
 from backend.label_studio.payloads import TaskPayload
 from backend.progress import progress
+from backend.store import Store
 from backend.store.records import Link
 from backend.sync.consequences import withdraw
-from backend.sync.intake import observe_listing
+from backend.sync.intake import observe_listing, refresh
 from backend.sync.reconcile import read_project
+from backend.tuning import Tuning
 from blind_policy.certification.handing import handed_predictions, machine_labels, may_hold_another_answer
 from blind_policy.classification import handoff_name
 from blind_policy.exposure import expose_handoff, is_labelled, was_handed
-from blind_policy.ledger import Task
 from blind_policy.study import Round, Study
 
 # After each import Label Studio recounts all tasks with a prediction, so imports have to be few.
 _BATCH_IMPORTED = 200_000
 _BATCH = 500
-_PAUSES = (1, 5, 15)
 
 
-def write_labels(services: Services, study: Study, round_: Round) -> set[str]:
+def write_labels(store: Store, studio: LabelStudio, study: Study, round_: Round) -> set[str]:
     """For the covered tasks that have no label and are not held back. Gives the keys of those written."""
-    covered = (task for task in services.store.tasks.scan(study.uid) if task.covered == round_.number)
+    covered = (task for task in store.tasks.scan(study.uid) if task.covered == round_.number)
     todo = [key for _, key in sorted((t.id, t.key) for t in covered if not t.drawn and not is_labelled(t))]
     written: set[str] = set()
 
@@ -46,14 +48,14 @@ def write_labels(services: Services, study: Study, round_: Round) -> set[str]:
 
     progress("Writing labels", 0, len(todo))
     for keys in batched(todo, _BATCH_IMPORTED, strict=False):
-        patiently(study, partial(_write, services, study, round_, keys, note))
+        patiently(studio.tuning, study, partial(_write, store, studio, study, round_, keys, note))
     progress("Writing labels", len(todo), len(todo))
     return written
 
 
-def patiently[T](study: Study, work: Callable[[], T]) -> T:
+def patiently[T](tuning: Tuning, study: Study, work: Callable[[], T]) -> T:
     """Starts `work` again after an error of Label Studio's own, such as a locked database."""
-    pauses = iter(_PAUSES)
+    pauses = iter(tuning.pauses)
     while True:
         try:
             return work()
@@ -66,20 +68,20 @@ def patiently[T](study: Study, work: Callable[[], T]) -> T:
 
 
 def _write(
-    services: Services,
+    store: Store,
+    studio: LabelStudio,
     study: Study,
     round_: Round,
     keys: Sequence[str],
     note: Callable[[Sequence[str]], None],
 ) -> None:
     """Calls `note` with the tasks that have their label already, and then with those that each step adds."""
-    store, label_studio = services.store, services.label_studio
-    _catch_up(services, study, keys)
+    _catch_up(store, studio, study, keys)
     exposed = store.tasks.update(
         study.uid, keys, lambda study, task: (task, expose_handoff(study, task, round_.number))
     )
     note([key for key, (task, _) in exposed.items() if machine_labels(task)])
-    form, name = study.versions[round_.version].form, handoff_name(round_.version, iso(now()))
+    form, name = study.versions[round_.version].form, handoff_name(round_.version, iso(store.now()))
     predictions, by_name = [], defaultdict(list)
     for task, answer in exposed.values():
         if answer and (stored := handed_predictions(task)):
@@ -88,42 +90,33 @@ def _write(
             by_name[name].append(task.key)
             result, score = form.items(answer.result), answer.confidence
             predictions.append({"task": task.id, "result": result, "score": score, "model_version": name})
-    label_studio.import_predictions(study.project, predictions)
+    studio.import_predictions(study.project, predictions)
     # While the import's name is the selected model, the stream prefills the tasks that are not done yet.
-    select_our_model(services, study)
+    select_our_model(store, studio, study)
     for name, named in by_name.items():
         for batch in batched(named, _BATCH, strict=False):
             tasks = [t for t in store.tasks.read(study.uid, batch).tasks.values() if not is_labelled(t)]
-            label_studio.annotate_from_predictions(study.project, [task.id for task in tasks], name)
+            studio.annotate_from_predictions(study.project, [task.id for task in tasks], name)
             note([task.key for task in tasks])
 
 
-def _catch_up(services: Services, study: Study, keys: Sequence[str]) -> None:
+def _catch_up(store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]) -> None:
     """An interrupted run may have got further than it knew, and texts may have been corrected since."""
-    store = services.store
     _, totals, batch = store.tasks.read(study.uid, keys)
     unsure = [key for key, task in batch.items() if was_handed(task) and not is_labelled(task)]
     if len(unsure) > max(1000, totals.tasks // 4):
         # Listing a task takes four times as long as exporting it.
-        asked_at = now()
-        for block in services.label_studio.export(study.project, TaskPayload, totals.tasks):
+        asked_at = store.now()
+        for block in studio.export(study.project, TaskPayload, totals.tasks):
             observe_listing(store, study, block, asked_at)
     else:
-        refresh(services, study, unsure)
+        refresh(store, studio, study, unsure)
     batch |= store.tasks.read(study.uid, unsure).tasks
-    withdraw(services, study, filter(may_hold_another_answer, batch.values()), handed_predictions)
+    withdraw(store, studio, study, filter(may_hold_another_answer, batch.values()), handed_predictions)
 
 
-def refresh(services: Services, study: Study, keys: Sequence[str]) -> list[Task]:
-    """Those of the tasks that Label Studio still has, as they are now."""
-    asked_at = now()
-    found = fetch(services, study, keys)
-    listed = (found[key] for key in keys if key in found)
-    return [*observe_listing(services.store, study, listed, asked_at).values()]
-
-
-def select_our_model(services: Services, study: Study) -> None:
+def select_our_model(store: Store, studio: LabelStudio, study: Study) -> None:
     """Importing or deleting predictions can switch the project's selected model."""
-    link = services.store.records.find(study.uid, Link)
+    link = store.records.find(study.uid, Link)
     if link and link.tab is not None:
-        Installation(services.label_studio, read_project(services, study)[0]).ensure_project(link.tab)
+        Installation(studio, read_project(studio, study)[0]).ensure_project(link.tab)

@@ -1,34 +1,32 @@
 """Opens a certification round, moves it on as labels arrive, and keeps its queue filled."""
 
 import secrets
+from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from backend.answering.prelabel import Wanted, prelabel, require_model, unanswered
-from backend.bootstrap import Services
-from backend.clock import now
-from backend.handoff.round_view import WAVE, Head, RoundView
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.label_config import read_config
-from backend.label_studio.queue_tab import fill_queue_tab, queue_link
+from backend.label_studio.tabs import fill_queue_tab, queue_link
 from backend.store import Store
-from backend.store.records import Orders, Queue
-from backend.sync.changes import add_round, change_round
+from backend.store.records import Queue
+from backend.sync.changes import change_round, edit_study
 from backend.sync.reconcile import reconcile
-from blind_policy.certification import advice as standing
-from blind_policy.certification import rounds
+from blind_policy.cells import Cells, ExcludedCell, RoundCell
+from blind_policy.certification import advice, rounds
+from blind_policy.certification.draws import Orders, choose_cuts
+from blind_policy.certification.members import Slot, population_of, release, reserve, slot_of
+from blind_policy.certification.standing import Standing, Wave
+from blind_policy.certification.status import Handoff
 from blind_policy.errors import UserError
-from blind_policy.exposure import is_labelled
-from blind_policy.ledger import Task, task_id
-from blind_policy.report import build_report
-from blind_policy.report.model import Figures, Handoff
-from blind_policy.study import Round, Study
-from blind_policy.tally import Cells
-
-_RESERVED_AHEAD = 400
+from blind_policy.ledger import task_id
+from blind_policy.report import build_report, prospect_of
+from blind_policy.report.model import Figures
+from blind_policy.study import Study
 
 
-class Plan(NamedTuple):
+class RoundPlan(NamedTuple):
     """`wanted` are the answers that a partial round needs first, for their confidence."""
 
     population: int
@@ -47,32 +45,33 @@ class Plan(NamedTuple):
         )
 
 
+def load_round(store: Store, study: Study, cells: Cells) -> Standing:
+    round_ = study.rounds[-1]
+
+    def read(keys: Sequence[str]) -> Iterator[Slot]:
+        tasks = store.tasks.read(study.uid, keys).tasks
+        return (slot_of(study, round_, tasks[key]) for key in keys)
+
+    members = {(c.band, c.state): n for c, n in cells.of(RoundCell) if c.number == round_.number}
+    return Standing(study, store.records.get(study.uid, Orders, round_.number), members, read)
+
+
 def plan_round(
-    services: Services, uid: str, partial: bool | None = None, restart: bool = False
-) -> Plan | None:
+    store: Store, studio: LabelStudio, uid: str, partial: bool | None = None, restart: bool = False
+) -> RoundPlan | None:
     """None if a round is open already. Unless told, it chooses from the blind labels given so far."""
-    store = services.store
     if not store.studies.get(uid).knows_twins:
-        reconcile(services, uid)
+        reconcile(store, studio, uid)
     study, cells = store.tasks.tally(uid)
     require_model(study)
-    if study.rounds and not _may_follow(RoundView(store, study, cells), study, restart):
+    if study.rounds and not load_round(store, study, cells).may_be_followed(restart):
         return None
     _require_blindness(study)
-    population = rounds.population_of(store.tasks.scan(uid))
-    if len(population) < rounds.SMALLEST_POPULATION:
-        raise UserError(
-            f"Only {len(population):,} tasks are unlabelled and never exposed, and a round needs "
-            f"{rounds.SMALLEST_POPULATION}; label the rest by hand."
-        )
+    population = population_of(store.tasks.scan(uid))
+    rounds.check_population(len(population))
     if partial is None:
-        figures = build_report(study, cells)
-        blind, drawn, threshold = figures.blind, figures.drawn, study.settings.end_human_annotation_agreement
-        likely = rounds.whole_is_likely(blind.agree + drawn.agree, blind.n + drawn.n, threshold)
-        partial = (
-            not likely and figures.calibration is not None and len(population) >= 2 * rounds.SMALLEST_CUT
-        )
-    return Plan(len(population), partial, unanswered(services, study, population if partial else []))
+        partial = prospect_of(build_report(study, cells)).favours_partial(study, len(population))
+    return RoundPlan(len(population), partial, unanswered(store, study, population if partial else []))
 
 
 def require_twins(study: Study) -> None:
@@ -89,156 +88,63 @@ def _require_blindness(study: Study) -> None:
         raise UserError(f"No round can open. {problems[0]}")
 
 
-def _may_follow(view: RoundView, study: Study, restart: bool) -> bool:
-    state = view.round.state
-    if state == "handing_off":
-        raise UserError(
-            f"A handoff has not finished; run `blind-policy handoff {study.project}` to resume it."
-        )
-    if view.audit_is_open():
-        raise UserError("The last handoff's audit is still open; label the Blind queue before another round.")
-    is_open = state == "collecting" or (state == "closed" and rounds.certificate_of(view.round, view.stage))
-    return restart or not is_open
-
-
-def open_round(services: Services, uid: str, plan: Plan) -> None:
-    store = services.store
+def open_round(store: Store, studio: LabelStudio, uid: str, plan: RoundPlan) -> None:
     before = store.studies.get(uid)
-    prelabel(services, before, plan.wanted.keys)
+    prelabel(store, before, plan.wanted.keys)
     with store.claims.hold(f"round:{uid}"):
         study = store.studies.get(uid)
         if len(study.rounds) > len(before.rounds):
             return
-        if study.rounds and study.rounds[-1].state == "handed_off":
-            # Only the last round is ever moved on, so this is its audit's last chance to revoke.
-            step_held(services, uid)
-            study = store.studies.get(uid)
+        if study.rounds:
+            # Only the last round is ever moved on, so this is an audit's last chance to revoke.
+            step_held(store, studio, uid)
         _require_blindness(study)
-        last = study.rounds[-1] if study.rounds else None
-        population = rounds.population_of(store.tasks.scan(uid))
-        confidences = {task.key: _confidence(task, study.version) for task in population}
-        if last and last.state == "opening":
-            round_ = last
-        else:
-            if last and last.state in ("collecting", "closed"):
-                change_round(store, uid, last, replace(last, state="abandoned"))
-            _release(store, uid, last)
-            cuts = rounds.choose_cuts(confidences.values()) if plan.partial else (None,)
-            round_ = replace(rounds.new_round(study, now()), cuts=cuts)
-            add_round(store, uid, round_)
-
-        def join(_: Study, task: Task) -> int | None:
-            if rounds.joins_population(task):
-                task.rounds.setdefault(round_.number, rounds.band_of(round_.cuts, confidences[task.key]))
-            return task.rounds.get(round_.number)
-
-        store.tasks.update(uid, confidences, join)
-        # The salt is drawn only now, so that nothing about the order can have shaped the population.
-        opened = replace(round_, salt=secrets.token_hex(16), state="collecting")
-        bands = {
-            task.key: task.rounds[round_.number]
-            for task in store.tasks.scan(uid)
-            if round_.number in task.rounds
+        population = {
+            t.key: rounds.confidence_of(t, study.version) for t in population_of(store.tasks.scan(uid))
         }
-        store.records.save(uid, Orders(rounds.drawn_orders(study, opened, bands)), round_.number)
-        change_round(store, uid, round_, opened)
-        step_held(services, uid)
+        cuts = choose_cuts(population.values()) if plan.partial else (None,)
+        study = edit_study(store, uid, lambda study: rounds.opened(study, store.now(), cuts))
+        number = len(study.rounds)
+        store.tasks.update(uid, store.records.get(uid, Orders, number - 1).drawn(), release)
+        store.tasks.update(uid, population, partial(rounds.join, study.rounds[-1]))
+        bands = [(task.key, task.rounds[number]) for task in store.tasks.scan(uid) if number in task.rounds]
+        round_, orders = rounds.shuffled(study, secrets.token_hex(16), bands)
+        store.records.save(uid, orders, number)
+        change_round(store, uid, study.rounds[-1], round_)
+        step_held(store, studio, uid)
 
 
-def _confidence(task: Task, version: str) -> float | None:
-    return task.answers[version].confidence if version in task.answers else None
-
-
-def step(services: Services, uid: str) -> None:
+def step(store: Store, studio: LabelStudio, uid: str) -> None:
     """Leaves the round to a handoff, or to another step, that is at work on it."""
-    if services.store.studies.get(uid).rounds and not services.store.claims.is_held(f"handoff:{uid}"):
-        with services.store.claims.hold(f"round:{uid}"):
-            step_held(services, uid)
+    if store.studies.get(uid).rounds and not store.claims.is_held(f"handoff:{uid}"):
+        with store.claims.hold(f"round:{uid}"):
+            step_held(store, studio, uid)
 
 
-def step_held(services: Services, uid: str) -> None:
+def step_held(store: Store, studio: LabelStudio, uid: str) -> None:
     """For a caller that holds the round's claim."""
-    store = services.store
     study, cells = store.tasks.tally(uid)
-    view = RoundView(store, study, cells)
-    moved = rounds.advance(view.round, view.stage)
-    if moved.state == "handed_off" and view.audit().revokes:
-        moved = rounds.revoked(moved)
-    if moved != view.round:
-        view = RoundView(store, change_round(store, uid, view.round, moved), cells)
-
-    queue, head = store.records.get(uid, Queue), view.being_labelled()
-    if head is None and queue.name and not (view.round.state == "closed" and view.round.passed):
-        _release(store, uid, view.round)
-        queue = Queue(queue.tab)
-    elif head is None:
-        queue.wave = []
-    elif queue.name != head.name or not set(queue.wave) & set(head.fresh):
-        # Label Studio serves a tab in its own order, so a wave has to be finished before more are added.
-        _reserve(store, uid, view, head)
-        queue = Queue(queue.tab, head.name, [*head.fresh[:WAVE], *head.skipped[:WAVE]])
-    store.records.save(uid, queue)
+    standing = load_round(store, study, cells)
+    if (moved := standing.moved()) != standing.round:
+        standing = load_round(store, change_round(store, uid, standing.round, moved), cells)
+    queue = store.records.get(uid, Queue)
+    wave = standing.wave_after(Wave(queue.name, queue.wave))
+    store.tasks.update(uid, wave.release, release)
+    store.tasks.update(uid, wave.reserve, reserve)
+    store.records.save(uid, queue := Queue(queue.tab, wave.name, [*wave.keys]))
     if study.connected and (queue.wave or queue.tab is not None):
-        queue.tab = fill_queue_tab(
-            services.label_studio, study.project, queue.tab, [*map(task_id, queue.wave)]
-        )
+        queue.tab = fill_queue_tab(studio, study.project, queue.tab, [*map(task_id, queue.wave)])
         store.records.save(uid, queue)
 
 
-def _reserve(store: Store, uid: str, view: RoundView, head: Head) -> None:
-    """Far enough ahead that labelling elsewhere in the project does not expose a task before its turn."""
-    keys = list(head.order[: len(head.tasks) + _RESERVED_AHEAD])
-    if view.round.state == "collecting":
-        keys += [
-            key
-            for order in view.orders.cuts[len(view.round.passed) + 1 :][:1]
-            for key in order[:_RESERVED_AHEAD]
-        ]
-
-    def reserve(_: Study, task: Task) -> None:
-        task.reserved |= rounds.awaits_label(task)
-
-    store.tasks.update(uid, keys, reserve)
-
-
-def _release(store: Store, uid: str, round_: Round | None) -> None:
-    orders = store.records.get(uid, Orders, round_.number) if round_ else Orders()
-    store.tasks.update(uid, (key for order in (*orders.cuts, orders.audit) for key in order), release)
-
-
-def release(_: Study, task: Task) -> None:
-    """A drawn task that has its label is never revealed, so it stays reserved."""
-    task.reserved &= is_labelled(task)
-
-
-def handoff_of(services: Services, study: Study, cells: Cells, figures: Figures) -> Handoff:
-    handoff = _last_round(services, study, cells, figures)
-    handoff.machine_labels = cells.counts("", "excluded")["written_by_handoff"]
-    handoff.advice += standing.earlier_handoffs(study, handoff.machine_labels)
-    return handoff
-
-
-def _last_round(services: Services, study: Study, cells: Cells, figures: Figures) -> Handoff:
-    if not study.rounds:
-        return standing.before_any_round(study, figures)
-    view = RoundView(services.store, study, cells)
-    round_ = view.round
-    if round_.state == "opening":
-        advice = (
-            f"The round is being opened. If that was interrupted, run `blind-policy certify {study.project}`."
-        )
-        return Handoff("collecting", advice=[advice], round=round_.number)
-    if round_.state in ("stale", "abandoned"):
-        return standing.when_stale(study, round_)
-    if round_.handed:
-        handoff = standing.after_handoff(study, round_, view.audit())
+def handoff_of(store: Store, studio: LabelStudio, study: Study, cells: Cells, figures: Figures) -> Handoff:
+    queue = store.records.get(study.uid, Queue)
+    if study.rounds:
+        handoff = advice.of_round(load_round(store, study, cells), queue.wave)
     else:
-        spoilt = view.spoilt(len(round_.passed)) if round_.state == "collecting" else 0
-        handoff = standing.during_round(study, round_, view.stage, spoilt)
-    queue = services.store.records.get(study.uid, Queue)
-    if head := view.being_labelled():
-        wave = set(queue.wave)
-        handoff.queue = [task_id(key) for key in (*head.fresh, *head.skipped) if key in wave]
+        handoff = advice.before_any_round(study, prospect_of(figures).is_ready(study))
     if handoff.queue and queue.tab is not None:
-        handoff.link = queue_link(services.label_studio_url, study.project, queue.tab)
+        handoff.link = queue_link(studio.public_url, study.project, queue.tab)
+    handoff.machine_labels = cells[ExcludedCell("written_by_handoff")]
+    handoff.advice += advice.earlier_handoffs(study, handoff.machine_labels)
     return handoff

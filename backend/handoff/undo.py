@@ -5,15 +5,14 @@ from collections.abc import Sequence
 from itertools import batched
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
-from backend.bootstrap import Services
 from backend.handoff.handed_tasks import give_back
 from backend.handoff.handing_over import working
-from backend.handoff.machine_labels import refresh
 from backend.handoff.rounds import step
+from backend.label_studio.client import LabelStudio
 from backend.progress import progress
+from backend.store import Store
 from backend.sync.changes import change_round
+from backend.sync.intake import refresh
 from backend.sync.reconcile import reconcile
 from blind_policy.certification.handing import (
     UNRECORDED,
@@ -26,6 +25,7 @@ from blind_policy.certification.handing import (
     round_of,
     rounds_of_labels,
 )
+from blind_policy.certification.states import take
 from blind_policy.classification import is_corrected
 from blind_policy.exposure import was_handed
 from blind_policy.ledger import Task
@@ -52,16 +52,16 @@ class Undone(NamedTuple):
         return text
 
 
-def list_handoffs(services: Services, uid: str) -> list[Handed]:
+def list_handoffs(store: Store, studio: LabelStudio, uid: str) -> list[Handed]:
     """Reads Label Studio first: it may hold a handoff that Redis has lost, or labels that revoke one."""
-    reconcile(services, uid)
-    step(services, uid)
-    return handoffs(services.store.studies.get(uid), services.store.tasks.scan(uid))
+    reconcile(store, studio, uid)
+    step(store, studio, uid)
+    return handoffs(store.studies.get(uid), store.tasks.scan(uid))
 
 
-def plan_undo(services: Services, uid: str, number: int | None = None) -> Handed:
-    found = list_handoffs(services, uid)
-    return choose_handoff(services.store.studies.get(uid), found, number)
+def plan_undo(store: Store, studio: LabelStudio, uid: str, number: int | None = None) -> Handed:
+    found = list_handoffs(store, studio, uid)
+    return choose_handoff(store.studies.get(uid), found, number)
 
 
 def describe_undo(handed: Handed) -> str:
@@ -71,10 +71,9 @@ def describe_undo(handed: Handed) -> str:
     )
 
 
-def undo_handoff(services: Services, uid: str, number: int) -> Undone:
-    """`number` is the round that `plan_undo` gave."""
-    store = services.store
-    with working(services, uid):
+def undo_handoff(store: Store, studio: LabelStudio, uid: str, chosen: int | None) -> Undone:
+    number = plan_undo(store, studio, uid, chosen).round
+    with working(store, studio, uid):
         study = store.studies.get(uid)
         tasks = list(store.tasks.scan(uid))
         written = {key for key, round_ in rounds_of_labels(study, tasks).items() if round_ == number}
@@ -82,10 +81,10 @@ def undo_handoff(services: Services, uid: str, number: int) -> Undone:
         removed = corrected = drafted = 0
         for index, batch in enumerate(batched(keys, _BATCH, strict=False)):
             progress("Removing labels", index * _BATCH, len(keys))
-            before = refresh(services, study, batch)
-            after = _remove(services, study, before, written)
+            before = [task for task, _ in refresh(store, studio, study, batch).values()]
+            after = _remove(store, studio, study, before, written)
             own = (task for task in after if round_of(study, task) == number)
-            give_back(services, study, [task for task in own if not _keeps_label(task, written)])
+            give_back(store, studio, study, [task for task in own if not _keeps_label(task, written)])
             left = [label for task in after for label in machine_labels(task, written)]
             removed += sum(len(machine_labels(task, written)) for task in before) - len(left)
             corrected += sum(map(is_corrected, left))
@@ -93,7 +92,7 @@ def undo_handoff(services: Services, uid: str, number: int) -> Undone:
         progress("Removing labels", len(keys), len(keys))
         if number != UNRECORDED:
             current = store.studies.get(uid).rounds[number - 1]
-            change_round(store, uid, current, replace(current, state="undone"))
+            change_round(store, uid, current, take(current, "undo"))
     return Undone(number, removed, corrected, drafted)
 
 
@@ -113,24 +112,25 @@ def _keeps_label(task: Task, written: set[str]) -> bool:
     )
 
 
-def _remove(services: Services, study: Study, tasks: Sequence[Task], written: set[str]) -> list[Task]:
+def _remove(
+    store: Store, studio: LabelStudio, study: Study, tasks: Sequence[Task], written: set[str]
+) -> list[Task]:
     """In bulk where a task holds nothing but what we wrote, then one by one. Gives the tasks as they end."""
-    label_studio = services.label_studio
     only_ours: defaultdict[int | None, list[int]] = defaultdict(list)
     for task in tasks:
         ours = removable_labels(task, written)
         if len(ours) == 1 == sum(not label.deleted for label in task.labels):
             only_ours[ours[0].annotator].append(task.id)
     for author, ids in only_ours.items():
-        label_studio.delete_only_annotation(study.project, ids, author)
+        studio.delete_only_annotation(study.project, ids, author)
 
-    left = {task.key: task for task in refresh(services, study, [task.key for task in tasks])}
-    crowded = [task for task in left.values() if removable_labels(task, written)]
+    left = refresh(store, studio, study, [task.key for task in tasks])
+    crowded = [task for task, _ in left.values() if removable_labels(task, written)]
     for task in crowded:
         # Deleting an annotation deletes the drafts of changes to it, whoever made them.
-        being_edited = label_studio.annotations_with_drafts(task.id)
+        being_edited = studio.annotations_with_drafts(task.id)
         for label in removable_labels(task, written):
             if label.id not in being_edited:
-                label_studio.call("DELETE", f"/api/annotations/{label.id}/")
-    left |= {task.key: task for task in refresh(services, study, [task.key for task in crowded])}
-    return [*left.values()]
+                studio.sdk.annotations.delete(label.id)
+    left |= refresh(store, studio, study, [task.key for task in crowded])
+    return [task for task, _ in left.values()]

@@ -1,1 +1,9 @@
 """Label Studio as seen from outside: its API, its payloads and its label configs."""
+
+from blind_policy.errors import UserError
+
+
+class LabelStudioError(UserError):
+    def __init__(self, message: str, status: int | None = None) -> None:
+        super().__init__(message)
+        self.status = status

@@ -1,45 +1,47 @@
-"""Label Studio's API. Its SDK is slow to import, and its typed models are too slow for whole projects."""
+"""Label Studio's API, through its SDK. Tasks are read with msgspec, which is twenty times as fast."""
 
 import json
-import ssl
+import re
 import time
-from collections.abc import Iterator, Sequence
+from base64 import urlsafe_b64encode
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from contextvars import Context
 from email.utils import parsedate_to_datetime
+from functools import cached_property
 from tempfile import TemporaryFile
 from typing import IO, Any
+from urllib.parse import unquote
 
-import httpx
 import msgspec
-from markupsafe import Markup
 from msgspec import Struct
+lazy import httpx
+lazy from label_studio_sdk import LabelStudio as Sdk
 
 from backend.clock import iso, micros
+from backend.environment import Environment
 from backend.json_array import read_array
-from backend.label_studio.payloads import Project, TaskPayload, decode
+from backend.label_studio import LabelStudioError
+from backend.label_studio.payloads import Project, TaskPayload, User, decode
 from backend.progress import progress
-from backend.write_guard import before_write
-from blind_policy.errors import UserError
+from backend.tuning import Tuning
+lazy from backend.label_studio.transport import Transport
 
 _PAGE = 200
 _SHORT_PAGE = 50
-# Past this many changed tasks an export is the quicker way to read them.
-_LISTED_AT_MOST = 1000
 _BULK_SECONDS = 3600
-# Label Studio refuses a request of more than 250 MB.
-_IMPORT_BYTES = 100 * 1024 * 1024
-# Label Studio gives a bearer token 300 s.
-_BEARER_SECONDS = 240
+_STORAGES = ("s3", "gs", "azure-blob")
+# With our token, any other path of Label Studio could hand its API to the model.
+_FILE_PATHS = re.compile(r"/(data/upload/[^?]+|data/local-files/?|storage-data/uploaded/?)")
+_ESCAPES = re.compile(r"(?i)(^|/)\.\.(/|$)|\\|%2e|%2f")
 
 
-class LabelStudioError(UserError):
-    def __init__(self, message: str, status: int | None = None) -> None:
-        super().__init__(message)
-        self.status = status
+class NotAFile(Exception):
+    pass
 
 
-class Page(Struct):
-    tasks: list[TaskPayload]
+class Page[T](Struct):
+    tasks: list[T]
     total: int
 
 
@@ -47,96 +49,46 @@ class Numbered(Struct):
     id: int
 
 
-class IdPage(Struct):
-    tasks: list[Numbered]
-    total: int
-
-
-class Bearer(Struct):
-    access: str
-
-
 class LabelStudio:
-    def __init__(self, url: str, token: str) -> None:
-        if not url.startswith(("http://", "https://")):
-            raise UserError("LABEL_STUDIO_URL must start with http:// or https://.")
-        if not (token.isascii() and token.isprintable()):
-            raise UserError("LABEL_STUDIO_API_KEY holds characters that no token has; copy it again.")
-        # On a connection that is kept alive, each reply of Label Studio's own server waits 40 ms for a
-        # delayed TCP acknowledgement.
-        limits = httpx.Limits(max_keepalive_connections=0)
-        # Plain HTTP need not wait for certificates to load, so it gets a context that trusts none.
-        trust = url.startswith("https://") or ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        try:
-            self._http = httpx.Client(
-                base_url=url, timeout=httpx.Timeout(120, connect=5), limits=limits, verify=trust
-            )
-        except httpx.InvalidURL as error:
-            raise UserError(f"LABEL_STUDIO_URL is not an address: {error}.") from None
-        self.url = str(self._http.base_url.copy_with(userinfo=b"")).rstrip("/")
-        self._token = token
-        self._bearer, self._bearer_until = "", 0.0
+    """`ml_login` gives the login with which Label Studio is to call us."""
 
-    def request(self, method: str, path: str, **options: Any) -> httpx.Response:
-        return self._checked(self._send(method, path, stream=False, **options))
+    def __init__(
+        self, environment: Environment, ml_login: Callable[[], tuple[str, str]], tuning: Tuning
+    ) -> None:
+        self._access = environment.get("LABEL_STUDIO_URL"), environment.get("LABEL_STUDIO_API_KEY")
+        self.is_known, self.ml_login, self.tuning = all(self._access), ml_login, tuning
+        scheme, colon, rest = (environment.get("LABEL_STUDIO_PUBLIC_URL") or self._access[0]).partition("://")
+        self.public_url = f"{scheme}{colon}{rest.rpartition('@')[2].rstrip('/')}"
 
-    def _checked(self, response: httpx.Response) -> httpx.Response:
-        if response.is_success:
-            return response
-        if "json" not in response.headers.get("content-type", ""):
-            # Such a page may be a proxy's, whose 404 does not mean that a project is gone.
-            raise LabelStudioError(
-                f"{self.url} answered with HTTP {response.status_code}; check LABEL_STUDIO_URL and its log.",
-                response.status_code if response.is_server_error else None,
-            )
-        raise _refusal(response.status_code, _detail(response.json()))
+    @cached_property
+    def http(self) -> Transport:
+        """Built on first use, since the SDK takes half a second to import."""
+        return Transport(*self._access)
 
-    def open(self, path: str) -> httpx.Response:
-        """A response of any status, for the caller to read and close."""
-        return self._send("GET", path, stream=True)
+    @property
+    def sdk(self) -> Sdk:
+        return self.http.sdk
 
-    def _send(
-        self, method: str, path: str, stream: bool, guarded: bool = True, **options: Any
-    ) -> httpx.Response:
-        def send() -> httpx.Response:
-            request = self._http.build_request(method, path, **options)
-            request.headers["Authorization"] = self._authorization()
-            if guarded and method != "GET":
-                before_write()
-            return self._http.send(request, stream=stream)
-
-        try:
-            response = send()
-            if response.status_code == 401:
-                # A bearer token can run out between our check and Label Studio's.
-                self._bearer_until = 0
-                response.close()
-                response = send()
-        except httpx.HTTPError as error:
-            raise LabelStudioError(
-                f"Cannot reach Label Studio at {self.url} ({type(error).__name__}); check LABEL_STUDIO_URL."
-            ) from None
-        return response
-
-    def call(self, method: str, path: str, body: object = None, **params: Any) -> Any:
-        response = self.request(method, path, json=body, params=params)
-        return response.json() if response.content else None
-
-    def act(self, action: str, project: int, ids: Sequence[int], **fields: Any) -> None:
+    def act(self, action: Any, project: int, ids: Sequence[int], **fields: Any) -> None:
         """A Data Manager action. With no task selected, Label Studio would apply it to all."""
         if ids:
             body = {"selectedItems": {"all": False, "included": list(ids)}, **fields}
-            self.call("POST", "/api/dm/actions/", body, id=action, project=project)
+            self.sdk.actions.create(
+                id=action, project=project, request_options={"additional_body_parameters": body}
+            )
 
     def import_predictions(self, project: int, predictions: Sequence[dict[str, Any]]) -> None:
+        """Encoded here, because the body's size decides how many requests it takes."""
         body = msgspec.json.encode(predictions)
-        if len(body) > _IMPORT_BYTES and (half := len(predictions) // 2):
+        if len(body) > self.tuning.import_bytes and (half := len(predictions) // 2):
             self.import_predictions(project, predictions[:half])
             self.import_predictions(project, predictions[half:])
         elif predictions:
-            path = f"/api/projects/{project}/import/predictions"
-            headers = {"Content-Type": "application/json"}
-            self.request("POST", path, content=body, headers=headers, timeout=_BULK_SECONDS)
+            path, headers = (
+                f"/api/projects/{project}/import/predictions",
+                {"Content-Type": "application/json"},
+            )
+            self.http.post(path, content=body, headers=headers, timeout=_BULK_SECONDS)
 
     def annotate_from_predictions(self, project: int, ids: Sequence[int], version: str) -> None:
         """Passes over any task that has been labelled since the caller last looked."""
@@ -150,7 +102,7 @@ class LabelStudio:
 
     def annotations_with_drafts(self, task: int) -> set[int]:
         """Anyone's drafts. A listing of tasks shows only those of the token's owner."""
-        return {draft["annotation"] for draft in self.call("GET", f"/api/tasks/{task}/drafts")} - {None}
+        return {draft["annotation"] for draft in self.http.get(f"/api/tasks/{task}/drafts").json()} - {None}
 
     def unfinished_with_prediction(self, project: int, name: str) -> list[int]:
         """The ids of the tasks that are not completed and have a prediction whose version contains `name`."""
@@ -162,51 +114,65 @@ class LabelStudio:
                 # Pages by number would shift as people finish tasks.
                 ("id", "greater", "Number", found[-1] if found else 0),
             )
-            params = {"project": project, "include": "id", "page_size": _LISTED_AT_MOST}
-            params["query"] = json.dumps(query | {"ordering": ["tasks:id"]})
-            response = self.request("GET", "/api/tasks/", params=params)
-            page = decode(response.content, IdPage, "Label Studio's task list")
+            page = self._list(project, query | {"ordering": ["tasks:id"]}, self.tuning.listed, Numbered)
             found += sorted({task.id for task in page.tasks})
             if not page.tasks or page.total <= len(page.tasks):
                 return found
 
-    def change_task(self, task: int, **fields: object) -> None:
-        self.call("PATCH", f"/api/tasks/{task}/", fields)
-
     def project(self, number: int) -> tuple[Project, int]:
         """The project, and the time by Label Studio's own clock, to the second."""
         try:
-            response = self.request("GET", f"/api/projects/{number}/")
+            response = self.http.get(f"/api/projects/{number}/")
         except LabelStudioError as error:
             if error.status == 404:
                 raise LabelStudioError(f"Label Studio has no project {number} for this token.", 404) from None
             raise
-        project = decode(response.content, Project, f"The project that {self.url} sent")
+        project = decode(response.content, Project, f"The project that {self.http.url} sent")
         return project, micros(parsedate_to_datetime(response.headers["date"]))
+
+    def names(self) -> dict[str, str]:
+        users = msgspec.convert(self.sdk.users.list(), list[User], from_attributes=True)
+        return {str(user.id): user.name for user in users}
+
+    def open_file(self, task: int, url: httpx.URL) -> httpx.Response | None:
+        """For the caller to read and close. None if the address is neither Label Studio's nor a storage's."""
+        if url.scheme in _STORAGES:
+            name = urlsafe_b64encode(unquote(str(url)).encode()).decode()
+            return self._open(f"/tasks/{task}/presign/?fileuri={name}")
+        own = httpx.URL(self.http.url)
+        if url.host and (url.scheme, url.host, url.port) != (own.scheme, own.host, own.port):
+            return None
+        path = url.path.removeprefix(prefix := own.path.rstrip("/"))
+        if not _FILE_PATHS.fullmatch(path) or _ESCAPES.search(path):
+            raise NotAFile
+        return self._open(url.raw_path.decode().removeprefix(prefix))
 
     def tasks_by_id(self, project: int, ids: Sequence[int]) -> Iterator[TaskPayload]:
         # GET /api/tasks/ID would call our own /predict, and so expose the task.
         for start in range(0, len(ids), _PAGE):
             selected = {"all": False, "included": list(ids[start : start + _PAGE])}
-            yield from self._list(project, {"selectedItems": selected}, _PAGE).tasks
+            yield from self._list(project, {"selectedItems": selected}, _PAGE, TaskPayload).tasks
 
     def tasks_changed(self, project: int, since: int) -> list[TaskPayload] | None:
         """None if there are so many that the caller should export."""
         query = _where(("updated_at", "greater", "Datetime", iso(since)))
         # Listing is slow, so a short page comes first, and tells whether a long one would be of use.
-        page = self._list(project, query, _SHORT_PAGE)
-        if len(page.tasks) < page.total <= _LISTED_AT_MOST:
-            page = self._list(project, query, _LISTED_AT_MOST)
+        page = self._list(project, query, _SHORT_PAGE, TaskPayload)
+        if len(page.tasks) < page.total <= self.tuning.listed:
+            page = self._list(project, query, self.tuning.listed, TaskPayload)
         return page.tasks if page.total <= len(page.tasks) else None
+
+    def change_task(self, task: int, **fields: Any) -> None:
+        self.sdk.tasks.update(str(task), **fields)
 
     def stamp(self, task: int) -> None:
         """Moves the task's `updated_at`, and changes nothing else."""
-        self.call("PATCH", f"/api/tasks/{task}/", {})
+        self.change_task(task)
 
     def next_tasks(self, project: int, count: int) -> list[TaskPayload]:
         """The first tasks that nobody has labelled or skipped."""
         untouched = [(name, "equal", "Number", 0) for name in ("total_annotations", "cancelled_annotations")]
-        return self._list(project, _where(*untouched), count).tasks
+        return self._list(project, _where(*untouched), count, TaskPayload).tasks
 
     def export[T](self, project: int, shape: type[T], expected: int) -> Iterator[list[T]]:
         """Every task, a block at a time. About `expected` are to come."""
@@ -225,53 +191,44 @@ class LabelStudio:
     @contextmanager
     def _snapshot(self, project: int) -> Iterator[IO[bytes]]:
         """Only this form of export gives predictions whole."""
-        exports = f"/api/projects/{project}/exports/"
-        body = {"title": "blind-policy check", "serialization_options": {"predictions": {"only_id": False}}}
-        snapshot = self.request("POST", exports, json=body, timeout=_BULK_SECONDS).json()
-        path = f"{exports}{snapshot['id']}"
+        exports: Any = self.sdk.projects.exports
+        snapshot = exports.create(
+            project,
+            title="blind-policy check",
+            serialization_options={"predictions": {"only_id": False}},
+            request_options={"timeout_in_seconds": _BULK_SECONDS},
+        )
         try:
             deadline = time.monotonic() + _BULK_SECONDS
-            while snapshot["status"] in ("created", "in_progress") and time.monotonic() < deadline:
+            while snapshot.status in ("created", "in_progress") and time.monotonic() < deadline:
                 time.sleep(1)
-                snapshot = self.call("GET", path)
-            if snapshot["status"] != "completed":
+                snapshot = exports.get(project, snapshot.id)
+            if snapshot.status != "completed":
                 raise LabelStudioError(f"Label Studio could not export project {project}; see its log.")
             with TemporaryFile() as file:
-                self._download(f"{path}/download", file)
+                self._download(f"/api/projects/{project}/exports/{snapshot.id}/download", file)
                 file.seek(0)
                 yield file
         finally:
-            # No other process knows of this snapshot, so even one that has lost its claim deletes it.
-            self.request("DELETE", path, guarded=False)
+            # No other process knows of this snapshot, so it is deleted outside the guard on writes.
+            Context().run(exports.delete, project, snapshot.id)
+
+    def _open(self, path: str) -> httpx.Response:
+        return self.http.send(self.http.build_request("GET", path), stream=True)
 
     def _download(self, path: str, file: IO[bytes]) -> None:
         try:
-            with closing(self.open(path)) as response:
+            with closing(self._open(path)) as response:
                 file.writelines(response.raise_for_status().iter_bytes())
         except httpx.HTTPError as error:
             raise LabelStudioError(f"Label Studio's export broke off ({type(error).__name__}).") from None
 
-    def _list(self, project: int, query: dict[str, Any], size: int) -> Page:
+    def _list[T](self, project: int, query: dict[str, Any], size: int, shape: type[T]) -> Page[T]:
         # With URIs resolved, `s3://` values would come back rewritten, and be written back so.
-        params = {"project": project, "fields": "all", "resolve_uri": "false", "page_size": size}
-        response = self.request("GET", "/api/tasks/", params={**params, "query": json.dumps(query)})
-        return decode(response.content, Page, "Label Studio's task list")
-
-    def _authorization(self) -> str:
-        """A legacy token is sent as it is. A personal access token, a JWT, is exchanged for a short one."""
-        if "." not in self._token:
-            return f"Token {self._token}"
-        if time.monotonic() >= self._bearer_until:
-            response = self._http.post("/api/token/refresh/", json={"refresh": self._token})
-            if response.status_code == 401:
-                # It may be a bearer token already. If it is not, the request itself is refused.
-                self._bearer = self._token
-            else:
-                self._bearer = decode(
-                    self._checked(response).content, Bearer, f"The token that {self.url} sent"
-                ).access
-            self._bearer_until = time.monotonic() + _BEARER_SECONDS
-        return f"Bearer {self._bearer}"
+        fields = {"include": "id"} if shape is Numbered else {"fields": "all", "resolve_uri": "false"}
+        params = {"project": project, "page_size": size, "query": json.dumps(query), **fields}
+        content = self.http.get("/api/tasks/", params=params).content  # type: ignore[arg-type]
+        return decode(content, Page[shape], "Label Studio's task list")  # type: ignore[valid-type]
 
 
 def _where(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:
@@ -280,27 +237,3 @@ def _where(*conditions: tuple[str, str, str, object]) -> dict[str, Any]:
         for column, operator, kind, value in conditions
     ]
     return {"filters": {"conjunction": "and", "items": items}}
-
-
-def _detail(body: Any) -> str:
-    if isinstance(body, dict):
-        body = body.get("validation_errors") or body.get("detail") or body
-    if isinstance(body, dict | list):
-        return " ".join(_detail(part) for part in (body.values() if isinstance(body, dict) else body))
-    return Markup(str(body)).striptags()
-
-
-def _refusal(status: int, detail: str) -> LabelStudioError:
-    if status == 401 and "legacy token" in detail:
-        message = (
-            "Legacy tokens are switched off in this Label Studio; set LABEL_STUDIO_API_KEY to a personal "
-            "access token from Account & Settings."
-        )
-    elif status == 401:
-        message = (
-            f"Label Studio rejected LABEL_STUDIO_API_KEY ({detail[:120].rstrip('.')}); "
-            "copy a token from its Account & Settings page."
-        )
-    else:
-        message = f"Label Studio refused the request (HTTP {status}): {detail[:800]}"
-    return LabelStudioError(message, status)

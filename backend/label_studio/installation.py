@@ -9,9 +9,10 @@ from contextlib import ExitStack
 from typing import Any
 from urllib.parse import urlsplit
 
-from backend.label_studio import note
-from backend.label_studio.client import LabelStudio, LabelStudioError
+from backend.label_studio import LabelStudioError, note
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import Project
+from backend.label_studio.tabs import tabs_of
 from blind_policy.copies import revision_of
 from blind_policy.errors import UserError
 from blind_policy.settings import Copy
@@ -51,15 +52,14 @@ def check_url(url: str) -> str:
 
 
 class Installation:
-    def __init__(self, label_studio: LabelStudio, project: Project) -> None:
-        self._call = label_studio.call
-        self._url = label_studio.url
+    def __init__(self, studio: LabelStudio, project: Project) -> None:
+        self._studio, self._sdk = studio, studio.sdk
         self._project = project
         self.changes: list[str] = []
         self.undo = ExitStack()
 
     def backends(self) -> list[dict[str, Any]]:
-        return list(self._call("GET", "/api/ml/", project=self._project.id))
+        return [*map(dict, self._sdk.ml.list(project=self._project.id))]
 
     def backend(self) -> dict[str, Any] | None:
         """Ours, which people may have renamed or described anew, but hardly both."""
@@ -70,7 +70,8 @@ class Installation:
         )
         return next(ours, None)
 
-    def ensure_backend(self, url: str, login: tuple[str, str], copy: Copy) -> None:
+    def ensure_backend(self, url: str, copy: Copy) -> None:
+        login = self._studio.ml_login()
         wanted = {
             "url": url,
             "title": TITLE,
@@ -83,31 +84,32 @@ class Installation:
         try:
             if found:
                 # Sent even when nothing differs: the password cannot be read back, and this tests the link.
-                self._call("PATCH", f"/api/ml/{found['id']}", body)
+                self._sdk.ml.update(found["id"], **body)
             else:
                 # When it refuses the webhook, Label Studio saves the backend and still gives an error.
                 self.undo.callback(self.remove_backend)
-                self._call("POST", "/api/ml/", body)
+                self._sdk.ml.create(**body)
         except LabelStudioError as error:
             raise _explained(error, url) from None
         if not found or any(found.get(name) != value for name, value in wanted.items()):
             self.changes.append(f"{'Updated' if found else 'Added'} the ML backend {url}.")
 
-    def write_extra_params(self, backend: dict[str, Any], login: tuple[str, str], copy: Copy) -> None:
+    def write_extra_params(self, backend: dict[str, Any], copy: Copy) -> None:
+        login = self._studio.ml_login()
         # Label Studio tests the backend with nothing but what the request holds.
         body = {"url": backend["url"], "project": self._project.id, "basic_auth_pass": login[1]}
         try:
-            self._call("PATCH", f"/api/ml/{backend['id']}", body | _with_extra_params(login[0], copy))
+            self._sdk.ml.update(backend["id"], **body, **_with_extra_params(login[0], copy))
         except LabelStudioError as error:
             raise _explained(error, backend["url"]) from None
 
     def remove_backend(self) -> None:
         if found := self.backend():
-            self._call("DELETE", f"/api/ml/{found['id']}")
+            self._sdk.ml.delete(found["id"])
             self.changes.append("Removed the ML backend.")
         # Label Studio makes a webhook with each backend, and leaves it behind.
         for hook in self._webhooks(found["url"] if found else None):
-            self._call("DELETE", f"/api/webhooks/{hook['id']}/")
+            self._sdk.webhooks.delete(hook["id"])
             self.changes.append("Removed the webhook.")
 
     def webhook_is_sound(self, url: str, secret: str) -> bool:
@@ -120,27 +122,26 @@ class Installation:
 
     def leave_mark(self, mark: int) -> None:
         for hook in self._webhooks(None):
-            headers = {**hook["headers"], _MARK_HEADER: str(mark)}
-            self._call("PATCH", f"/api/webhooks/{hook['id']}/", {"headers": headers})
+            self._sdk.webhooks.update(hook["id"], headers={**hook["headers"], _MARK_HEADER: str(mark)})
 
     def ensure_webhook(self, url: str, secret: str) -> None:
         wanted = _webhook(url, secret)
         found, *spare = self._webhooks(url) or [{}]
         for hook in spare:
-            self._call("DELETE", f"/api/webhooks/{hook['id']}/")
+            self._sdk.webhooks.delete(hook["id"])
         if found and _matches(found, wanted):
             return
         try:
             if found:
-                self._call("PATCH", f"/api/webhooks/{found['id']}/", wanted)
+                self._sdk.webhooks.update(found["id"], **wanted)
             else:
-                self._call("POST", "/api/webhooks/", {**wanted, "project": self._project.id})
+                self._sdk.webhooks.create(project=self._project.id, **wanted)
         except LabelStudioError as error:
             raise _explained(error, url) from None
         self.changes.append(f"Set up the webhook {url}/webhook, with its secret.")
 
-    def tabs(self) -> list[int]:
-        return [view["id"] for view in self._call("GET", "/api/dm/views/", project=self._project.id)]
+    def tabs(self) -> dict[int, Any]:
+        return tabs_of(self._studio, self._project.id)
 
     def ensure_tabs(self, known: int | None) -> tuple[int, int | None]:
         """The Disagreements tab, and the Default tab if one had to be made."""
@@ -153,11 +154,11 @@ class Installation:
         return self._add_tab(note.tab(note.TAB_TITLE, note.TAB_FILTER)), default
 
     def remove_tabs(self, ours: list[int | None], default: int | None) -> None:
-        for view in self._call("GET", "/api/dm/views/", project=self._project.id):
+        for view, data in self.tabs().items():
             # People may have made the Default tab their own since.
-            if view["id"] in ours or (view["id"] == default and view["data"] == note.tab("Default")):
-                self._call("DELETE", f"/api/dm/views/{view['id']}/")
-                self.changes.append(f'Removed the "{view["data"].get("title")}" tab.')
+            if view in ours or (view == default and data == note.tab("Default")):
+                self._sdk.views.delete(str(view))
+                self.changes.append(f'Removed the "{data.get("title")}" tab.')
 
     def ensure_project(self, tab: int) -> dict[str, Any]:
         """Gives the prelabelling settings that it changed, as they were."""
@@ -166,17 +167,17 @@ class Installation:
             for name in PRELABELLING
             if (value := getattr(self._project, name)) != PRELABELLING[name]
         }
-        path = f"{urlsplit(self._url).path}/projects/{self._project.id}/data?tab={tab}"
-        markdown = note.has_markdown(str(self._call("GET", "/api/version/").get("release")))
+        path = f"{urlsplit(self._studio.http.url).path}/projects/{self._project.id}/data?tab={tab}"
+        markdown = note.has_markdown(str(self._sdk.versions.get().release))
         config = note.with_tag(self._project.label_config, path, markdown)
-        body = {name: PRELABELLING[name] for name in previous}
+        body: dict[str, Any] = {name: PRELABELLING[name] for name in previous}
         if previous:
             self.changes.append(f"Set prelabelling: {_listed(body)}.")
         if config != self._project.label_config:
             body["label_config"] = config
             self.changes.append("Added the note's tag to the label config.")
         if body:
-            self._call("PATCH", f"/api/projects/{self._project.id}/", body)
+            self._sdk.projects.update(self._project.id, **body)
             self.undo.callback(self._patch, {**previous, "label_config": self._project.label_config})
         return previous
 
@@ -190,23 +191,19 @@ class Installation:
             self.changes.append(f"Restored prelabelling: {_listed(previous)}.")
 
     def _patch(self, body: dict[str, Any]) -> None:
-        path = f"/api/projects/{self._project.id}/"
-        if "model_version" in body:
-            # Label Studio refuses a version whose predictions have been deleted since.
-            versions = self._call("GET", f"{path}model-versions/")
-            body = {
-                **body,
-                "model_version": body["model_version"] if body["model_version"] in versions else "",
-            }
-        self._call("PATCH", path, body)
+        path = f"/api/projects/{self._project.id}/model-versions/"
+        # Label Studio refuses a version whose predictions have been deleted since.
+        if "model_version" in body and body["model_version"] not in self._studio.http.get(path).json():
+            body = body | {"model_version": ""}
+        self._sdk.projects.update(self._project.id, **body)
 
-    def _add_tab(self, data: dict[str, Any]) -> int:
-        view = self._call("POST", "/api/dm/views/", {"project": self._project.id, "data": data})
-        self.undo.callback(self._call, "DELETE", f"/api/dm/views/{view['id']}/")
-        return int(view["id"])
+    def _add_tab(self, data: Any) -> int:
+        view = self._sdk.views.create(project=self._project.id, data=data).id or 0
+        self.undo.callback(self._sdk.views.delete, str(view))
+        return view
 
     def _webhooks(self, url: str | None) -> list[dict[str, Any]]:
-        hooks = self._call("GET", "/api/webhooks/", project=self._project.id)
+        hooks = map(dict, self._sdk.webhooks.list(project=str(self._project.id)))
         return [hook for hook in hooks if SECRET_HEADER in hook["headers"] or hook["url"] == f"{url}/webhook"]
 
 

@@ -4,9 +4,8 @@ import re
 from typing import Any
 from xml.sax.saxutils import quoteattr
 
-from backend.formats.markdown import literal
 from backend.label_studio.markup import Element, elements
-from blind_policy.content import NOTE_KEY
+from blind_policy.content import NOTE_KEY, literal
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 from blind_policy.ledger import Answer

@@ -9,18 +9,19 @@ import time
 from contextlib import ExitStack, suppress
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
 import msgspec
 from filelock import FileLock, Timeout
 
 from backend.bootstrap import Services
 from backend.environment import Environment
-from backend.label_studio.client import LabelStudio, LabelStudioError
+from backend.label_studio import LabelStudioError
+from backend.label_studio.client import LabelStudio
 from backend.local import simulation
 from backend.local.processes import LOOPBACK, Process, free_port
 from backend.local.redis_server import own_redis
 from backend.local.servers import start_backend, start_label_studio, start_model
-from backend.projects.connecting import connect
 from blind_policy.errors import UserError
 
 _EMAIL = "demo@example.com"
@@ -114,14 +115,14 @@ def _start(environment: Environment, folder: Path, running: ExitStack, simulate:
         )
     saved.write_bytes(msgspec.json.encode(state))
     url = f"http://{LOOPBACK}:{port}"
-    study = connect(services, state.project, url, {}).study
+    study = services.connect(state.project, url, {}).study
     if simulate and state.simulated:
         settings = {
             "source_url": simulation.start_simulated_model(),
             "blind_rate": 0.3,
             "second_label_rate": 0.25,
         }
-        connect(services, state.simulated, url, settings)
+        services.connect(state.simulated, url, settings)
         threading.Thread(target=_simulate, args=[services.label_studio, state.simulated], daemon=True).start()
 
     _step(6, "Waiting for the model's first answers")
@@ -149,24 +150,23 @@ def _step(number: int, text: str) -> None:
     print(f"[{number}/6] {text} ...", flush=True)
 
 
-def _simulate(label_studio: LabelStudio, project: int) -> None:
+def _simulate(studio: LabelStudio, project: int) -> None:
     # Ctrl-C takes Label Studio away in the middle of a label.
     with suppress(LabelStudioError):
-        simulation.label(label_studio, project)
+        simulation.label(studio, project)
 
 
-def _project(label_studio: LabelStudio, known: int | None, title: str, tasks: list[dict[str, str]]) -> int:
+def _project(studio: LabelStudio, known: int | None, title: str, tasks: list[Any]) -> int:
     try:
-        project = label_studio.project(known)[0] if known else None
+        project = studio.project(known)[0] if known else None
     except LabelStudioError as error:
         if error.status != 404:
             raise
         project = None
     if project:
         return project.id
-    body = {"title": title, "label_config": _LABEL_CONFIG}
-    number = int(label_studio.call("POST", "/api/projects/", body)["id"])
-    label_studio.call("POST", f"/api/projects/{number}/import", tasks)
+    number = studio.sdk.projects.create(title=title, label_config=_LABEL_CONFIG).id or 0
+    studio.sdk.projects.import_tasks(number, request=tasks)
     return number
 
 

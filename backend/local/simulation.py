@@ -84,28 +84,19 @@ def start_simulated_model() -> str:
     return f"http://{LOOPBACK}:{server.port}"
 
 
-def label(label_studio: LabelStudio, project: int) -> None:
+def label(studio: LabelStudio, project: int) -> None:
     """Through Label Studio's API, leaving the traces that its editor would."""
-    rng, known = (
-        random.Random(),
-        {user["email"]: user["id"] for user in label_studio.call("GET", "/api/users/")},
-    )
-    ids = {}
+    rng, sdk, ids = random.Random(), studio.sdk, {}
+    known = {user.email: user.id for user in sdk.users.list()}
     for person in _PEOPLE:
         email = f"simulated-{person.name}@example.com"
-        body: dict[str, Any] = {
-            "email": email,
-            "username": email,
-            "first_name": "Simulated",
-            "last_name": person.name,
-        }
-        ids[person] = known.get(email) or label_studio.call("POST", "/api/users/", body)["id"]
-    done = label_studio.project(project)[0].total_annotations_number
-    for listed in label_studio.next_tasks(project, _LABELLED - done) if done < _LABELLED else []:
-        task = label_studio.call("GET", f"/api/tasks/{listed.id}/")
+        account: dict[str, Any] = {"email": email, "first_name": "Simulated", "last_name": person.name}
+        ids[person] = known.get(email) or sdk.users.create(username=email, **account).id
+    done = studio.project(project)[0].total_annotations_number
+    for listed in studio.next_tasks(project, _LABELLED - done) if done < _LABELLED else []:
+        task = sdk.tasks.get(str(listed.id)).dict()
         for person in rng.sample(_PEOPLE, task["overlap"]):
-            body = _annotation(task, person, rng) | {"completed_by": ids[person]}
-            label_studio.call("POST", f"/api/tasks/{listed.id}/annotations/", body)
+            sdk.annotations.create(listed.id, completed_by=ids[person], **_annotation(task, person, rng))
 
 
 def _annotation(task: dict[str, Any], person: _Person, rng: random.Random) -> dict[str, Any]:

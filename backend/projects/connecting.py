@@ -7,21 +7,17 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from backend.bootstrap import Services
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import Installation, check_url
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import Project
 from backend.projects.pinning import pin_blind_set
+from backend.store import Store
 from backend.store.records import Link, Queue
 from backend.suggesters import REASONS, NoAnswer
-from backend.sync.changes import (
-    change_study,
-    check_compared,
-    config_notes,
-    new_revision,
-    project_facts,
-    with_revision,
-)
+from backend.suggesters.registry import Sources
+from backend.suggesters.versions import check_compared, config_notes
+from backend.sync.changes import change_study, new_revision, project_facts, with_revision
 from backend.sync.extra_params import take_row
 from backend.sync.reconcile import read_project, reconcile
 from blind_policy.copies import current_copy
@@ -40,23 +36,29 @@ class Connected:
 
 
 def connect(
-    services: Services, number: int, url: str, values: Mapping[str, object], new_study: bool = False
+    store: Store,
+    studio: LabelStudio,
+    sources: Sources,
+    number: int,
+    url: str,
+    values: Mapping[str, object],
+    new_study: bool = False,
 ) -> Connected:
     """Repeatable. A first `connect` that fails leaves Label Studio and Redis as they were."""
-    store, url = services.store, check_url(url)
+    url = check_url(url)
     check(values)
-    project, _ = services.label_studio.project(number)
+    project, _ = studio.project(number)
     read_config(project.label_config)
     warnings = [UNCERTAINTY_SAMPLING] * (project.sampling == "Uncertainty sampling")
-    installation = Installation(services.label_studio, project)
+    installation = Installation(studio, project)
 
     with store.claims.hold(f"connect:{project.uid}"), installation.undo as undo:
-        _check_backends(services, installation, project, new_study)
+        _check_backends(store, installation, project, new_study)
         if not store.studies.exists(project.uid):
             store.studies.create(Study(project.uid, secrets.token_hex(16), **project_facts(project)))
             undo.callback(store.studies.discard, project.uid)
         study = store.studies.get(project.uid)
-        source_facts = _vet(services, replace(study, **project_facts(project)), values)
+        source_facts = _vet(sources, replace(study, **project_facts(project)), values)
         # Label Studio tests the backend through /setup, which has to know the model by then.
         first = {
             name: value
@@ -66,26 +68,24 @@ def connect(
         undo.callback(change_study, store, study.uid, {name: getattr(study.settings, name) for name in first})
         study = change_study(store, study.uid, first, **source_facts)
 
-        install(services, installation, study, url, study.settings.changed(values))
+        install(store, installation, study, url, study.settings.changed(values))
         if not study.periods:
-            pin_blind_set(services, store.studies.get(study.uid), installation.changes, warnings)
-        facts = project_facts(read_project(services, study)[0])
+            pin_blind_set(store, studio, store.studies.get(study.uid), installation.changes, warnings)
+        facts = project_facts(read_project(studio, study)[0])
         study = change_study(store, study.uid, values, connected=True, **facts)
         store.studies.publish(study)
         undo.pop_all()
-    reconcile(services, study.uid)
+    reconcile(store, studio, study.uid)
     return Connected(study, installation.changes, [*config_notes(study), *warnings])
 
 
-def install(
-    services: Services, installation: Installation, study: Study, url: str, settings: Settings
-) -> None:
-    link = services.store.records.find(study.uid, Link) or Link(secrets.token_urlsafe(24))
-    copy = current_copy(with_revision(services.store, study.uid))
+def install(store: Store, installation: Installation, study: Study, url: str, settings: Settings) -> None:
+    link = store.records.find(study.uid, Link) or Link(secrets.token_urlsafe(24))
+    copy = current_copy(with_revision(store, study.uid))
     if edited := dict(settings.extra_params().items() - study.settings.extra_params().items()):
         # These take effect when Label Studio tests the backend with them.
         copy = {**copy, **edited, REVISION: new_revision()}
-    installation.ensure_backend(url, services.ml_login(fresh=True), copy)
+    installation.ensure_backend(url, copy)
     installation.ensure_webhook(url, f"{study.uid}:{link.secret}")
     link.tab, default_tab = installation.ensure_tabs(link.tab)
     link.url, link.default_tab = url, default_tab or link.default_tab
@@ -93,10 +93,10 @@ def install(
     # What a repair finds is damage, and not how the project was before.
     if not study.connected:
         link.previous = previous | link.previous
-    services.store.records.save(study.uid, link)
+    store.records.save(study.uid, link)
 
 
-def _vet(services: Services, study: Study, values: Mapping[str, object]) -> dict[str, Any]:
+def _vet(sources: Sources, study: Study, values: Mapping[str, object]) -> dict[str, Any]:
     """Refuses settings that could not work. Gives the facts that a new source brings with it."""
     changed = replace(study, settings=study.settings.changed(values))
     if values.keys() & {"compared_controls", "source_url"}:
@@ -104,24 +104,22 @@ def _vet(services: Services, study: Study, values: Mapping[str, object]) -> dict
     if changed.settings.source_url in ("", study.settings.source_url):
         return {}
     try:
-        return {"source_revision": services.remote.revision(changed), "source_mark": ""}
+        return {"source_revision": sources.remote.revision(changed), "source_mark": ""}
     except NoAnswer as error:
         raise UserError(
             f"No ML backend answers /setup at source_url: {REASONS[error.reason].partition(';')[0]}."
         ) from None
 
 
-def _check_backends(
-    services: Services, installation: Installation, project: Project, new_study: bool
-) -> None:
+def _check_backends(store: Store, installation: Installation, project: Project, new_study: bool) -> None:
     ours = installation.backend()
-    if ours and not services.store.studies.exists(project.uid):
+    if ours and not store.studies.exists(project.uid):
         if not new_study:
             raise UserError(
                 f"Project {project.id} is connected, but this Redis does not hold its study. Check REDIS_URL "
                 "or restore Redis; to give the old study up and draw a new blind set, add --new-study."
             )
-        services.store.remains.note_loss(project.uid)
+        store.remains.note_loss(project.uid)
     for backend in installation.backends():
         if not ours or backend["id"] != ours["id"]:
             raise UserError(
@@ -131,12 +129,13 @@ def _check_backends(
             )
 
 
-def change_settings(services: Services, uid: str, values: Mapping[str, object]) -> Study:
-    store = services.store
+def change_settings(
+    store: Store, studio: LabelStudio, sources: Sources, uid: str, values: Mapping[str, object]
+) -> Study:
     study = store.studies.get(uid)
-    facts = _vet(services, study, values)
+    facts = _vet(sources, study, values)
     if study.connected and any(name in EXTRA_PARAMS for name in values):
-        backend = Installation(services.label_studio, read_project(services, study)[0]).backend()
+        backend = Installation(studio, read_project(studio, study)[0]).backend()
         if backend is None:
             raise UserError(
                 f"Project {study.project} has lost its ML backend; run `blind-policy connect` again."
@@ -145,21 +144,20 @@ def change_settings(services: Services, uid: str, values: Mapping[str, object]) 
         take_row(store, uid, backend)
     study = change_study(store, uid, values, **facts)
     if study.connected and values.keys() & {*EXTRA_PARAMS, "second_label_rate"}:
-        reconcile(services, uid)
+        reconcile(store, studio, uid)
     return study
 
 
-def disconnect(services: Services, number: int) -> list[str]:
+def disconnect(store: Store, studio: LabelStudio, number: int) -> list[str]:
     """Works without the study too, so that a project whose Redis is lost can still be cleaned."""
-    store = services.store
-    project, _ = services.label_studio.project(number)
+    project, _ = studio.project(number)
     link = store.records.get(project.uid, Link)
     if store.studies.exists(project.uid) and store.studies.get(project.uid).connected:
-        reconcile(services, project.uid)
+        reconcile(store, studio, project.uid)
         change_study(store, project.uid, connected=False)
         # That check can take minutes, and the label config is about to be written back.
-        project, _ = services.label_studio.project(number)
-    installation = Installation(services.label_studio, project)
+        project, _ = studio.project(number)
+    installation = Installation(studio, project)
     if not store.studies.exists(project.uid) and installation.backend():
         store.remains.note_loss(project.uid)
     installation.remove_backend()

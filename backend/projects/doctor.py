@@ -3,13 +3,11 @@
 import time
 from collections.abc import Iterator
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from backend.bootstrap import Services
-from backend.clock import now
 from backend.handoff.handing_over import handoff_problems, repair_handoffs
-from backend.label_studio.client import LabelStudioError
+from backend.label_studio import LabelStudioError
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import PRELABELLING, Installation
 from backend.label_studio.label_config import UnsupportedConfig, read_config
 from backend.label_studio.note import without_tag
@@ -17,10 +15,12 @@ from backend.label_studio.payloads import Project
 from backend.projects.connecting import UNCERTAINTY_SAMPLING, install
 from backend.store import Store
 from backend.store.connection import primaries
-from backend.store.records import Link, ModelHealth, Probe
+from backend.store.records import REPAIR, Diagnosis, Finding, Link, ModelHealth, Probe
 from backend.suggesters import REASONS, NoAnswer
-from backend.sync.changes import answerable
+from backend.suggesters.registry import Sources
+from backend.suggesters.versions import answerable
 from backend.sync.reconcile import read_project, reconcile
+from blind_policy.cells import TotalCell
 from blind_policy.errors import UserError
 from blind_policy.study import Study
 
@@ -41,35 +41,18 @@ CHECKS = frozendict(
     worker="A worker is running",
     model="The model answers",
 )
-_REPAIR = "Run `blind-policy doctor PROJECT --fix`."
 _PROBE_SECONDS = 12
 
 
-class Finding(Struct):
-    """A `safe` fix touches only what blind-policy itself set up."""
-
-    check: str
-    problem: str
-    fix: str = _REPAIR
-    safe: bool = False
-
-
-class Diagnosis(Struct):
-    at: int = 0
-    findings: list[Finding] = []
-    passed: list[str] = []
-
-
-def diagnose(services: Services, uid: str) -> Diagnosis:
-    store = services.store
+def diagnose(store: Store, studio: LabelStudio, uid: str) -> Diagnosis:
     study = store.studies.get(uid)
     link = store.records.find(uid, Link)
     if not study.connected or link is None:
         raise UserError(f"Project {study.project} is disconnected; run `blind-policy connect` first.")
     checked = list(CHECKS)
     try:
-        reconcile(services, uid)
-        findings = list(_in_label_studio(services, store.studies.get(uid), link))
+        reconcile(store, studio, uid)
+        findings = list(_in_label_studio(store, studio, store.studies.get(uid), link))
     except UserError as error:
         gone = isinstance(error, LabelStudioError) and error.status == 404
         fix = "Check LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY."
@@ -80,37 +63,36 @@ def diagnose(services: Services, uid: str) -> Diagnosis:
     for finding in findings:
         finding.fix = finding.fix.replace("PROJECT", str(study.project))
     failed = {finding.check for finding in findings} | ({"model"} if not store.jobs.worker_runs() else set())
-    diagnosis = Diagnosis(now(), findings, [check for check in checked if check not in failed])
+    diagnosis = Diagnosis(store.now(), findings, [check for check in checked if check not in failed])
     store.records.save(uid, diagnosis)
     if study.settings.notify_url:
         store.jobs.schedule("notify", uid)
     return diagnosis
 
 
-def repair(services: Services, uid: str) -> list[str]:
+def repair(store: Store, studio: LabelStudio, uid: str) -> list[str]:
     """Applies the safe fixes, and gives what changed."""
-    store = services.store
     study, link = store.studies.get(uid), store.records.get(uid, Link)
-    installation = Installation(services.label_studio, read_project(services, study)[0])
+    installation = Installation(studio, read_project(studio, study)[0])
     with store.claims.hold(f"connect:{uid}"):
-        install(services, installation, study, link.url, study.settings)
-    installation.changes += repair_handoffs(services, uid)
+        install(store, installation, study, link.url, study.settings)
+    installation.changes += repair_handoffs(store, studio, uid)
     if store.events.set_aside():
         store.events.retry_set_aside()
         installation.changes.append("Queued the webhooks that were set aside again.")
     return installation.changes
 
 
-def _in_label_studio(services: Services, study: Study, link: Link) -> Iterator[Finding]:
-    project, _ = read_project(services, study)
-    installation = Installation(services.label_studio, project)
+def _in_label_studio(store: Store, studio: LabelStudio, study: Study, link: Link) -> Iterator[Finding]:
+    project, _ = read_project(studio, study)
+    installation = Installation(studio, project)
     ours = installation.backend()
     if ours is None:
         yield Finding(
             "backend", "The project has lost its ML backend, so nobody gets a suggestion.", safe=True
         )
     elif ours["state"] != "CO":
-        fix = f"Check that `blind-policy serve` runs and can be reached there. If it can: {_REPAIR}"
+        fix = f"Check that `blind-policy serve` runs and can be reached there. If it can: {REPAIR}"
         yield Finding(
             "backend",
             f"Label Studio cannot use the backend at {ours['url']}.",
@@ -134,12 +116,12 @@ def _in_label_studio(services: Services, study: Study, link: Link) -> Iterator[F
         yield Finding("webhook", problem, safe=True)
     yield from _of_project(project, link, installation)
     yield from (in_config := list(_of_config(replace(study, label_config=project.label_config))))
-    count = services.store.tasks.count(study.uid, ("", "preselected"))
+    count = store.tasks.count(study.uid, TotalCell("preselected"))
     if count and not in_config:
         problem = f"{count:,} unlabelled tasks open with a choice already made, so none of them can be blind."
         yield Finding("label_config", problem, 'Take "selected" out of the choices in their data.')
-    yield from (Finding("handoff", problem, safe=True) for problem in handoff_problems(services, study))
-    if count := services.store.tasks.count(study.uid, ("", "foreign")):
+    yield from (Finding("handoff", problem, safe=True) for problem in handoff_problems(store, studio, study))
+    if count := store.tasks.count(study.uid, TotalCell("foreign")):
         problem = (
             f"{count:,} unlabelled blind tasks carry a prediction from another source, so their labels will "
             "be excluded."
@@ -217,10 +199,10 @@ def _of_model(store: Store, uid: str) -> Iterator[Finding]:
         )
 
 
-def probe_model(services: Services, uid: str) -> None:
-    study = services.store.studies.get(uid)
+def probe_model(store: Store, sources: Sources, uid: str) -> None:
+    study = store.studies.get(uid)
     try:
-        services.answers(study, study.version).suggester.probe(study)
-        services.store.records.save(uid, Probe())
+        sources.of(study, study.version).probe(study)
+        store.records.save(uid, Probe())
     except NoAnswer as error:
-        services.store.records.save(uid, Probe(error.reason))
+        store.records.save(uid, Probe(error.reason))

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from backend.bootstrap import Services
-from backend.clock import now
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store import Store
 from backend.store.records import Progress
 from backend.store.remains import Left
-from backend.sync.changes import answerable
+from backend.suggesters.versions import answerable
 from backend.sync.intake import observe
 from backend.sync.reconcile import read_project
 from backend.sync.rollback import changed_after
@@ -21,8 +20,10 @@ from blind_policy.ledger import Sighting, Task
 from blind_policy.study import Study
 
 
-def pin_blind_set(services: Services, study: Study, changes: list[str], warnings: list[str]) -> None:
-    store, asked_at, (project, their_time) = services.store, now(), read_project(services, study)
+def pin_blind_set(
+    store: Store, studio: LabelStudio, study: Study, changes: list[str], warnings: list[str]
+) -> None:
+    asked_at, (project, their_time) = store.now(), read_project(studio, study)
     answerable(study)
     left = store.remains.find(study.uid)
     study = _follow(store, study.uid, left) if left else study
@@ -33,7 +34,7 @@ def pin_blind_set(services: Services, study: Study, changes: list[str], warnings
     )
 
     sightings, doubted = [], set()
-    for block in services.label_studio.export(project.id, TaskPayload, project.task_number):
+    for block in studio.export(project.id, TaskPayload, project.task_number):
         for task in block:
             sightings.append(seen := read_task(task, study, asked_at, True))
             for label in seen.labels:

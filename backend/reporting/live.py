@@ -5,9 +5,9 @@ import time
 from msgspec import Struct
 
 from backend.answering.spending import usage_of
-from backend.bootstrap import Services
 from backend.clock import iso
 from backend.handoff.rounds import handoff_of, step
+from backend.label_studio.client import LabelStudio
 from backend.store import Store
 from backend.store.records import Names, Progress
 from backend.sync.reconcile import reconcile
@@ -26,21 +26,20 @@ class Disagreement(Struct):
     rationale: str
 
 
-def live_report(services: Services, uid: str) -> Report:
-    store = services.store
+def live_report(store: Store, studio: LabelStudio, uid: str) -> Report:
     checked_at = store.records.get(uid, Progress).checked_at
     study, cells = store.tasks.tally(uid)
     report = build_report(study, cells, store.records.get(uid, Names).by_id)
-    report.handoff = handoff_of(services, study, cells, report)
+    report.handoff = handoff_of(store, studio, study, cells, report)
     report.usage = usage_of(store, study)
     report.checked_at = iso(checked_at) if checked_at else None
     return report
 
 
-def bring_up_to_date(services: Services, uid: str) -> None:
-    reconcile(services, uid)
-    _await_answers(services.store, uid, seconds=5)
-    step(services, uid)
+def bring_up_to_date(store: Store, studio: LabelStudio, uid: str) -> None:
+    reconcile(store, studio, uid)
+    _await_answers(store, uid, seconds=5)
+    step(store, studio, uid)
 
 
 def _await_answers(store: Store, uid: str, seconds: float) -> None:

@@ -7,14 +7,15 @@ import time
 from base64 import b64decode, b64encode
 from hashlib import sha256
 
-import httpx
 import msgspec
 from msgspec import Struct
+lazy import httpx
 
-from backend.bootstrap import Services
-from backend.clock import iso, now
-from backend.projects.doctor import Diagnosis
+from backend.clock import iso
+from backend.label_studio.client import LabelStudio
 from backend.reporting.live import live_report
+from backend.store import Store
+from backend.store.records import Diagnosis
 from blind_policy.alerts import Notice, Told, news
 from blind_policy.report import Report
 from blind_policy.study import Study
@@ -33,24 +34,23 @@ def signing_secret(study: Study) -> str:
     return "whsec_" + b64encode(hmac.digest(study.salt.encode(), b"notifications", sha256)).decode()
 
 
-def notify(services: Services, uid: str) -> None:
-    store = services.store
+def notify(store: Store, studio: LabelStudio, uid: str) -> None:
     with store.claims.hold(f"notify:{uid}"):
         study, cells = store.tasks.tally(uid)
         if not study.settings.notify_url:
             return
-        told, report = store.records.get(uid, Told), live_report(services, uid)
+        told, report = store.records.get(uid, Told), live_report(store, studio, uid)
         broken = {f.check: f"{f.problem} {f.fix}" for f in store.records.get(uid, Diagnosis).findings}
         for notice in news(study, cells, report, broken, told):
-            store.records.save(uid, Outgoing(_body(study, notice, report)), notice.name)
+            store.records.save(uid, Outgoing(_body(study, notice, report, store.now())), notice.name)
             store.jobs.schedule("deliver", uid, [notice.name])
         store.records.save(uid, told)
 
 
-def _body(study: Study, notice: Notice, report: Report) -> str:
+def _body(study: Study, notice: Notice, report: Report, at: int) -> str:
     body: dict[str, object] = {
         "type": notice.kind,
-        "timestamp": iso(now()),
+        "timestamp": iso(at),
         "project": study.project,
         "title": study.title,
     }
@@ -64,9 +64,9 @@ def _body(study: Study, notice: Notice, report: Report) -> str:
     return msgspec.json.encode(body).decode()
 
 
-def deliver(services: Services, uid: str, name: str) -> float | None:
+def deliver(store: Store, uid: str, name: str) -> float | None:
     """Gives the seconds after which to try again."""
-    records, study = services.store.records, services.store.studies.get(uid)
+    records, study = store.records, store.studies.get(uid)
     outgoing = records.find(uid, Outgoing, name)
     if outgoing and study.settings.notify_url and not _post(study, name, outgoing.body):
         if outgoing.attempts < len(_WAITS):

@@ -1,12 +1,14 @@
 """All projects at a glance."""
 
-from itertools import count
+from collections.abc import Iterable
+from typing import Any
 
 from msgspec import Struct
 
-from backend.bootstrap import Services
-from backend.projects.doctor import Diagnosis
+from backend.label_studio.client import LabelStudio
 from backend.reporting.live import live_report
+from backend.store import Store
+from backend.store.records import Diagnosis
 from blind_policy.errors import UserError
 from blind_policy.report import Report
 
@@ -26,12 +28,12 @@ class Candidate(Struct):
     title: str
 
 
-def summaries(services: Services) -> list[Summary]:
+def summaries(store: Store, studio: LabelStudio) -> list[Summary]:
     found = []
-    for uid in services.store.studies.uids():
+    for uid in store.studies.uids():
         try:
-            study, report = services.store.studies.get(uid), live_report(services, uid)
-            problems = [finding.problem for finding in services.store.records.get(uid, Diagnosis).findings]
+            study, report = store.studies.get(uid), live_report(store, studio, uid)
+            problems = [finding.problem for finding in store.records.get(uid, Diagnosis).findings]
             found.append(
                 Summary(study.project, study.title, study.connected, report, problems * study.connected)
             )
@@ -40,18 +42,11 @@ def summaries(services: Services) -> list[Summary]:
     return sorted(found, key=lambda summary: -summary.project)
 
 
-def candidates(services: Services) -> list[Candidate]:
+def candidates(store: Store, studio: LabelStudio) -> list[Candidate]:
     """Label Studio's projects that are not connected."""
-    studies = services.store.studies
+    studies = store.studies
     connected = {
         study.project for study in map(studies.get, filter(studies.exists, studies.uids())) if study.connected
     }
-    found: list[Candidate] = []
-    for number in count(1):
-        page = services.label_studio.call(
-            "GET", "/api/projects/", page=number, page_size=100, include="id,title"
-        )
-        found += [Candidate(p["id"], p["title"] or "") for p in page["results"] if p["id"] not in connected]
-        if not page["next"]:
-            break
-    return found
+    projects: Iterable[Any] = studio.sdk.projects.list(page_size=100, include="id,title")
+    return [Candidate(project.id, project.title or "") for project in projects if project.id not in connected]

@@ -1,5 +1,7 @@
 """All state lives in Redis; servers and workers keep none of their own."""
 
+from collections.abc import Callable
+
 from backend.store.claims import Claims
 from backend.store.connection import UNAVAILABLE, open_redis
 from backend.store.credentials import Credentials
@@ -9,18 +11,20 @@ from backend.store.records import Records
 from backend.store.remains import Remains
 from backend.store.studies import Studies
 from backend.store.tasks import Tasks
+from backend.tuning import Tuning
 
 __all__ = ["UNAVAILABLE", "Store"]
 
 
 class Store:
-    def __init__(self, url: str) -> None:
-        self.redis = open_redis(url)
-        self.studies = Studies(self.redis)
+    def __init__(self, url: str, clock: Callable[[], int], tuning: Tuning) -> None:
+        """`clock` gives every time that is stored."""
+        self.redis, self.now = open_redis(url), clock
+        self.studies = Studies(self.redis, clock)
         self.records = Records(self.redis)
         self.tasks = Tasks(self.redis, self.studies)
         self.remains = Remains(self.redis, self.tasks)
         self.events = Events(self.redis)
-        self.jobs = Jobs(self.redis)
-        self.claims = Claims(self.redis)
+        self.jobs = Jobs(self.redis, clock, tuning)
+        self.claims = Claims(self.redis, tuning.claim)
         self.credentials = Credentials(self.redis)

@@ -13,7 +13,6 @@ from typing import IO
 import msgspec
 from msgspec import Struct
 
-from backend.clock import now
 from backend.store import Store
 from backend.store.migrations import FORMAT, check_format
 from backend.store.records import Progress
@@ -44,7 +43,7 @@ class _Footer(Struct):
 
 def write_backup(store: Store, uid: str, output: IO[bytes]) -> int:
     with gzip.open(output, "wb", compresslevel=3) as file:
-        file.write(msgspec.json.encode(_Header(_KIND, FORMAT, uid, now())) + b"\n")
+        file.write(msgspec.json.encode(_Header(_KIND, FORMAT, uid, store.now())) + b"\n")
         count = 0
         for task in store.tasks.scan(uid):
             file.write(msgspec.json.encode(task) + b"\n")
@@ -82,7 +81,9 @@ def restore_backup(store: Store, path: Path) -> Study:
     store.remains.bequeath(left, staging)
     if others := {name: value for name, value in footer.fields.items() if name != "state"}:
         store.redis.hset(key(staging, "study"), mapping=others)
-    store.records.save(staging, msgspec.structs.replace(store.records.get(staging, Progress), mark=now()))
+    store.records.save(
+        staging, msgspec.structs.replace(store.records.get(staging, Progress), mark=store.now())
+    )
     store.studies.adopt(staging, study)
     store.records.add_disagreements(study.uid, {name: -n for n, name in enumerate(footer.disagreements)})
     return study

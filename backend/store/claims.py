@@ -13,8 +13,6 @@ from backend.store.connection import UNAVAILABLE
 from backend.write_guard import guarded_by
 from blind_policy.errors import UserError
 
-_LIFETIME = 6
-
 
 class ClaimLost(UserError):
     def __init__(self) -> None:
@@ -25,8 +23,8 @@ class ClaimLost(UserError):
 
 
 class _Claim:
-    def __init__(self, lock: Lock) -> None:
-        self.lock = lock
+    def __init__(self, lock: Lock, lifetime: float) -> None:
+        self.lock, self._lifetime = lock, lifetime
         self._lost = False
         self._confirmed = _clocks()
 
@@ -51,13 +49,13 @@ class _Claim:
     def require(self) -> None:
         """Half of the lifetime must be left for the write that follows. Asks Redis only when in doubt."""
         age = max(now - then for now, then in zip(_clocks(), self._confirmed, strict=True))
-        if self._lost or (age > _LIFETIME / 2 and not self.renew()):
+        if self._lost or (age > self._lifetime / 2 and not self.renew()):
             raise ClaimLost
 
 
 class Claims:
-    def __init__(self, redis: Any) -> None:
-        self._redis = redis
+    def __init__(self, redis: Any, lifetime: float) -> None:
+        self._redis, self._lifetime = redis, lifetime
         self._held: set[_Claim] = set()
         self._renewing = threading.Lock()
 
@@ -67,8 +65,8 @@ class Claims:
 
         A claim that only saves doing work twice need not guard writes.
         """
-        claim = _Claim(self._redis.lock(f"bp:claim:{name}", timeout=_LIFETIME, thread_local=False))
-        claim.acquire()
+        lock = self._redis.lock(f"bp:claim:{name}", timeout=self._lifetime, thread_local=False)
+        (claim := _Claim(lock, self._lifetime)).acquire()
         self._held.add(claim)
         if self._renewing.acquire(blocking=False):
             threading.Thread(target=self._renew, name="claims", daemon=True).start()
@@ -85,7 +83,7 @@ class Claims:
 
     def _renew(self) -> None:
         while True:
-            time.sleep(_LIFETIME / 3)
+            time.sleep(self._lifetime / 3)
             for claim in self._held.copy():
                 claim.renew()
 

@@ -1,8 +1,12 @@
 """Generated credentials, the admin's sessions, and failed logins. All servers share them through Redis."""
 
 import secrets
+import time
 from hashlib import sha256
 from typing import Any
+
+from backend.environment import Environment
+from blind_policy.errors import UserError
 
 _KEY = "bp:credentials"
 SESSION_SECONDS = 12 * 3600
@@ -49,6 +53,30 @@ class Credentials:
 
     def close_session(self, token: str, password: str) -> None:
         self._redis.delete(_session(token, password))
+
+
+class Logins:
+    """The environment's, or else generated ones."""
+
+    def __init__(self, environment: Environment, credentials: Credentials) -> None:
+        given = environment.get("BLIND_POLICY_ADMIN_PASSWORD")
+        if given and given == environment.get("BASIC_AUTH_PASS"):
+            raise UserError(
+                "BLIND_POLICY_ADMIN_PASSWORD must differ from BASIC_AUTH_PASS, which Label Studio holds."
+            )
+        self._environment, self._credentials, self._remembered = environment, credentials, (0.0, "")
+
+    def ml_login(self, fresh: bool = False) -> tuple[str, str]:
+        """Remembered for a second unless it has to be `fresh`, which saves every request a trip to Redis."""
+        if fresh or time.monotonic() > self._remembered[0]:
+            self._remembered = time.monotonic() + 1, self._password("BASIC_AUTH_PASS")
+        return self._environment.get("BASIC_AUTH_USER") or "label-studio", self._remembered[1]
+
+    def admin_login(self) -> tuple[str, str]:
+        return "admin", self._password("BLIND_POLICY_ADMIN_PASSWORD")
+
+    def _password(self, variable: str) -> str:
+        return self._environment.get(variable) or self._credentials.generated(variable)
 
 
 def _session(token: str, password: str) -> str:

@@ -6,9 +6,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
+from blind_policy.cells import Cell
 from blind_policy.ledger import Task
 from blind_policy.study import Study
-from blind_policy.tally import Cell, count_tasks
+from blind_policy.tally import count_tasks
 from blind_policy.twins import adopt_arm, link, share
 
 decode_task = msgspec.msgpack.Decoder(Task).decode

@@ -4,11 +4,13 @@ import secrets
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Literal, NamedTuple, get_args
 
 from backend.store.connection import UNAVAILABLE
+from backend.tuning import Tuning
+from blind_policy.study import SECOND
 
 JobType = Literal[
     "reveal",
@@ -24,8 +26,6 @@ JobType = Literal[
     "deliver",
 ]
 
-_LEASE = 6.0
-_RETRY = 15.0
 _PULSE = "bp:{jobs}:pulse"
 _DUE = """
 local due = {}
@@ -90,8 +90,9 @@ class Job(NamedTuple):
 
 
 class Jobs:
-    def __init__(self, redis: Any) -> None:
-        self._redis = redis
+    def __init__(self, redis: Any, clock: Callable[[], int], tuning: Tuning) -> None:
+        self._redis, self._tuning = redis, tuning
+        self._seconds: Callable[[], float] = lambda: clock() / SECOND
         self._due = redis.register_script(_DUE)
         self._schedule = redis.register_script(_SCHEDULE)
         self._take = redis.register_script(_TAKE)
@@ -108,21 +109,21 @@ class Jobs:
         A job that is running now runs once more, after it has finished.
         """
         if names := [f"{uid}/{task}" for task in tasks]:
-            self._schedule(_keys(kind), [time.time() + delay, *names])
+            self._schedule(_keys(kind), [self._seconds() + delay, *names])
 
     def due(self) -> list[JobType]:
         """The kinds that have work now."""
         kinds = get_args(JobType)
         return [
             kind
-            for kind, due in zip(kinds, self._due([*map(_key, kinds)], [time.time()]), strict=True)
+            for kind, due in zip(kinds, self._due([*map(_key, kinds)], [self._seconds()]), strict=True)
             if due
         ]
 
     def take(self, kind: JobType, count: int) -> list[Job]:
         """Their leases are renewed until the jobs finish, fail or are cancelled, or this process dies."""
-        now, lease = time.time(), secrets.token_hex(8)
-        names: Any = self._take(_keys(kind), [now, now + _LEASE, count, lease])
+        now, lease = self._seconds(), secrets.token_hex(8)
+        names: Any = self._take(_keys(kind), [now, now + self._tuning.lease, count, lease])
         parts = (name.decode().partition("/") for name in names)
         jobs = [Job(kind, uid, task, lease) for uid, _, task in parts]
         with self._changing:
@@ -133,7 +134,7 @@ class Jobs:
 
     def finish(self, job: Job, again_in: float | None = None) -> None:
         self._let_go([job])
-        again = [] if again_in is None else [time.time() + again_in]
+        again = [] if again_in is None else [self._seconds() + again_in]
         self._finish(_keys(job.kind), [job.name, job.lease, *again])
 
     @contextmanager
@@ -146,7 +147,7 @@ class Jobs:
             # Without Redis their leases run out, which comes to the same.
             with suppress(*UNAVAILABLE):
                 for job in jobs:
-                    self.finish(job, _RETRY)
+                    self.finish(job, self._tuning.job_retry)
             raise
 
     def waiting(self, kind: JobType, uid: str) -> list[str]:
@@ -180,13 +181,13 @@ class Jobs:
 
     def _renew_leases(self) -> None:
         while True:
-            time.sleep(_LEASE / 4)
+            time.sleep(self._tuning.lease / 4)
             leases: defaultdict[JobType, list[str]] = defaultdict(list)
             for job in self._running.copy().values():
                 leases[job.kind] += job.name, job.lease
             with suppress(*UNAVAILABLE):
                 for kind, pairs in leases.items():
-                    self._renew(_keys(kind), [time.time() + _LEASE, *pairs])
+                    self._renew(_keys(kind), [self._seconds() + self._tuning.lease, *pairs])
 
 
 def _key(kind: JobType) -> str:

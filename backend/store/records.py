@@ -19,6 +19,7 @@ end
 return totals
 """
 _DISAGREEMENTS = 200
+REPAIR = "Run `blind-policy doctor PROJECT --fix`."
 
 
 class Link(Struct):
@@ -59,13 +60,6 @@ class StaleParams(Struct):
     same_since: int = 0
 
 
-class Orders(Struct):
-    """The task keys that a round drew: for each cut, and for its audit."""
-
-    cuts: list[list[str]] = []
-    audit: list[str] = []
-
-
 class Queue(Struct):
     """The Blind queue tab, and the wave of tasks in it. `name` says which order the wave is from."""
 
@@ -102,6 +96,21 @@ class ModelHealth(Struct):
 
 class Probe(ModelHealth):
     pass
+
+
+class Finding(Struct):
+    """A `safe` fix touches only what blind-policy itself set up."""
+
+    check: str
+    problem: str
+    fix: str = REPAIR
+    safe: bool = False
+
+
+class Diagnosis(Struct):
+    at: int = 0
+    findings: list[Finding] = []
+    passed: list[str] = []
 
 
 class Records:

@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from backend.clock import now
 from backend.store.connection import Replicas
 from backend.store.migrations import FORMAT, check_format, upgrade_study
 from backend.write_guard import before_write
@@ -73,8 +72,8 @@ def _new_revision() -> int:
 
 
 class Studies:
-    def __init__(self, redis: Any) -> None:
-        self._redis = redis
+    def __init__(self, redis: Any, clock: Callable[[], int]) -> None:
+        self._redis, self._now = redis, clock
         self._replicas = Replicas(redis)
         self._replace = redis.register_script(_REPLACE)
         self._create = redis.register_script(_CREATE)
@@ -118,7 +117,9 @@ class Studies:
 
     def create(self, study: Study, name: str = "") -> None:
         """Leaves a study that already exists as it is, and above all its salt."""
-        self._create(_keys(name or study.uid), [FORMAT, msgspec.json.encode(study), _new_revision(), now()])
+        self._create(
+            _keys(name or study.uid), [FORMAT, msgspec.json.encode(study), _new_revision(), self._now()]
+        )
 
     def adopt(self, name: str, study: Study) -> None:
         """Puts a study that was built under another name in its place, in one step."""
@@ -161,7 +162,7 @@ class Studies:
         start = msgspec.json.decode(self._redis.hget(key(uid, "study"), "progress") or b"{}").get("mark", 0)
         log.error("Redis has lost writes of study %s; labels given in the meantime are excluded.", uid)
         self.update(uid, lambda study: study.rolled_back(start))
-        self._redis.hset(key(uid, "study"), "writes", now())
+        self._redis.hset(key(uid, "study"), "writes", self._now())
 
 
 def _keys(uid: str) -> list[str]:

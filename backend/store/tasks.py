@@ -12,10 +12,11 @@ from backend.store.edit import Edit, decode_task
 from backend.store.migrations import name_content_by_its_answer
 from backend.store.studies import Studies, key
 from backend.write_guard import before_write
+from blind_policy.cells import Cell, Cells, from_row
 from blind_policy.errors import UserError
 from blind_policy.ledger import Task
 from blind_policy.study import Study
-from blind_policy.tally import LAYOUT, Cell, Cells
+from blind_policy.tally import LAYOUT
 
 Create = Callable[[Study, str], Task]
 Sight = Callable[[Study, Task], Sequence[str]]
@@ -198,7 +199,9 @@ class Tasks:
         swaps = [(place, *swap) for place, part in zip((2, 4), edit.swaps(), strict=True) for swap in part]
         if any(new for *_, new in swaps):
             moved = {name: str(step) for name, step in totals.items() if step}
-            steps = {msgspec.json.encode(cell).decode(): str(step) for cell, step in cells.items() if step}
+            steps = {
+                msgspec.json.encode(cell.as_row()).decode(): str(step) for cell, step in cells.items() if step
+            }
             plan = [read.revision.decode(), basis, moved, steps, [swap[:2] for swap in swaps]]
             values = (value for swap in swaps for value in swap[2:])
             before_write()
@@ -217,7 +220,7 @@ class Tasks:
         return found
 
     def count(self, uid: str, cell: Cell) -> int:
-        return int(self._redis.hget(key(uid, "tally"), msgspec.json.encode(cell)) or 0)
+        return int(self._redis.hget(key(uid, "tally"), msgspec.json.encode(cell.as_row())) or 0)
 
     def tally(self, uid: str) -> tuple[Study, Cells]:
         """The counts of every task. They are rebuilt first if the rule has changed, or if any are missing."""
@@ -230,8 +233,8 @@ class Tasks:
             counts = dict(zip(flat[::2], flat[1::2], strict=True))
             if counts.pop(b"", b"").decode() != _basis(study):
                 counts = {}
-            if int(counts.get(b'["","records"]', 0)) == int(records or 0):
-                cells = msgspec.json.decode(b"[" + b",".join(counts) + b"]")
+            if int(counts.get(b'["","total","records"]', 0)) == int(records or 0):
+                cells = map(from_row, msgspec.json.decode(b"[" + b",".join(counts) + b"]"))
                 return study, Cells(zip(cells, map(int, counts.values()), strict=True))
             if rebuilt == _basis(study):
                 # Every record claims to be counted, so the tally itself was lost.

@@ -12,6 +12,7 @@ from backend.environment import Environment
 from backend.suggesters import NoAnswer
 from backend.suggesters.throttle import Throttle
 from backend.suggesters.timeouts import GATEWAY_STATUSES, timed_out
+from backend.tuning import Tuning
 
 _STATUS_REASONS = {
     401: "key_rejected",
@@ -21,9 +22,7 @@ _STATUS_REASONS = {
     413: "task_too_long",
 }
 _TOO_LONG = ("context length", "context size", "context window")
-_RETRIES = {"rate_limited": 8, "server_error": 2, "unreachable": 2}
 _LONGEST_WAIT = 60
-_SECONDS = 120
 _PAID = ("task_too_long", "refused", "timed_out")
 
 
@@ -35,7 +34,7 @@ class Rejected(Exception):
 
 
 class ChatServer:
-    def __init__(self, environment: Environment, concurrency: int) -> None:
+    def __init__(self, environment: Environment, concurrency: int, tuning: Tuning) -> None:
         url = urlsplit(environment.get("OPENAI_BASE_URL") or "https://api.openai.com/v1")
         # Local servers want no key, but the client refuses to start without one.
         key, query = environment.get("OPENAI_API_KEY") or "none", dict(parse_qsl(url.query))
@@ -45,10 +44,10 @@ class ChatServer:
             default_query=query,
             # Azure's deployment addresses, which carry an api-version, take the key in a header of their own.
             default_headers={"api-key": key} if "api-version" in query else None,
-            timeout=openai.Timeout(_SECONDS, connect=5),
+            timeout=openai.Timeout(tuning.model, connect=5),
             max_retries=0,
         )
-        self._throttle = Throttle(concurrency)
+        self._throttle, self._tuning = Throttle(concurrency), tuning
 
     def complete(self, body: dict[str, Any], optional: dict[str, Any]) -> bytes:
         attempt = 0
@@ -59,10 +58,11 @@ class ChatServer:
                     # The typed method spends milliseconds of CPU per call on converting what is already JSON.
                     return self._client.post("/chat/completions", body=body | optional, cast_to=bytes)
                 except openai.APIError as error:
-                    reason, wait = _reason(error, optional, time.monotonic() - began), _retry_after(error)
+                    late = timed_out(error.__cause__, began, self._tuning)
+                    reason, wait = _reason(error, optional, late), _retry_after(error)
                 if reason == "rate_limited":
                     slow_down()
-            if attempt >= _RETRIES.get(reason, 0) or (wait or 0) > _LONGEST_WAIT:
+            if attempt >= self._tuning.retries.get(reason, 0) or (wait or 0) > _LONGEST_WAIT:
                 raise NoAnswer(reason, paid=reason in _PAID)
             time.sleep(min(0.25 * 2**attempt, 10) * random.uniform(0.5, 1) if wait is None else wait)
             attempt += 1
@@ -78,9 +78,9 @@ class ChatServer:
                 raise NoAnswer("key_rejected") from None
 
 
-def _reason(error: openai.APIError, optional: dict[str, Any], seconds: float) -> str:
+def _reason(error: openai.APIError, optional: dict[str, Any], late: bool) -> str:
     if not isinstance(error, openai.APIStatusError):
-        return "timed_out" if timed_out(error.__cause__, seconds) else "unreachable"
+        return "timed_out" if late else "unreachable"
     said, status = error.message.lower(), error.status_code
     if "insufficient_quota" in (error.type, error.code):
         return "quota_exhausted"

@@ -1,25 +1,18 @@
 """Fetches the files that a task's data names. Anyone who can import a task chooses these addresses."""
 
 import ipaddress
-import re
 import socket
 import time
-from base64 import urlsafe_b64encode
-from collections.abc import Callable
 from typing import NamedTuple
-from urllib.parse import unquote
 
-import httpx
+lazy import httpx
 
+from backend.label_studio.client import LabelStudio, NotAFile
 from backend.suggesters import NoAnswer
-lazy from backend.label_studio.client import LabelStudio
 
 MAX_BYTES = 20 * 1024 * 1024
 _SECONDS = 60
 _REDIRECTS = 4
-_STORAGES = ("s3", "gs", "azure-blob")
-# With our token, any other path of Label Studio could hand its API to the model.
-_FILE_PATHS = re.compile(r"/(data/upload/[^?]+|data/local-files/?|storage-data/uploaded/?)")
 
 
 class File(NamedTuple):
@@ -28,8 +21,8 @@ class File(NamedTuple):
 
 
 class Files:
-    def __init__(self, label_studio: Callable[[], LabelStudio]) -> None:
-        self._label_studio = label_studio
+    def __init__(self, studio: LabelStudio) -> None:
+        self._studio = studio
         # A connection is kept by IP address, and must not be reused for a host that TLS did not check.
         self._public = httpx.Client(
             timeout=20, trust_env=False, limits=httpx.Limits(max_keepalive_connections=0)
@@ -50,19 +43,11 @@ class Files:
         raise NoAnswer("file_unavailable")
 
     def _open(self, task: int, url: httpx.URL) -> httpx.Response:
-        label_studio = self._label_studio()
-        if url.scheme in _STORAGES:
-            name = urlsafe_b64encode(unquote(str(url)).encode()).decode()
-            return label_studio.open(f"/tasks/{task}/presign/?fileuri={name}")
-        own = httpx.URL(label_studio.url)
-        if not url.host or (url.scheme, url.host, url.port) == (own.scheme, own.host, own.port):
-            prefix = own.path.rstrip("/")
-            path = url.path.removeprefix(prefix)
-            if not _FILE_PATHS.fullmatch(path) or re.search(
-                r"(^|/)\.\.(/|$)|\\|%2e|%2f", path, re.IGNORECASE
-            ):
-                raise NoAnswer("file_refused", paid=True)
-            return label_studio.open(url.raw_path.decode().removeprefix(prefix))
+        try:
+            if response := self._studio.open_file(task, url):
+                return response
+        except NotAFile:
+            _refuse()
         # Connecting to the very address that was checked leaves a name no time to change its mind.
         host = url.raw_host.decode()
         checked = url.copy_with(host=public_address(host) if url.scheme in ("http", "https") else _refuse())

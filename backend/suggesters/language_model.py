@@ -12,10 +12,9 @@ from backend.label_studio.payloads import TaskPayload
 from backend.suggesters import Meter, NoAnswer, logprobs, prompt
 from backend.suggesters.chat_server import ChatServer, Rejected
 from backend.suggesters.files import Files
+from backend.tuning import Tuning
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
-
-KIND = "openai"
 
 _REPLY_TOKENS = 1000
 
@@ -48,11 +47,10 @@ class _Completion(Struct):
 
 
 class LanguageModel:
-    concurrency = 64
-
-    def __init__(self, environment: Environment, files: Files) -> None:
+    def __init__(self, environment: Environment, files: Files, tuning: Tuning) -> None:
+        self.concurrency = environment.concurrency(64)
         self._model = environment.get("OPENAI_MODEL")
-        self._server = ChatServer(environment, environment.concurrency(self.concurrency))
+        self._server = ChatServer(environment, self.concurrency, tuning)
         self._files = files
         self._rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
 
@@ -63,7 +61,7 @@ class LanguageModel:
         self._server.probe()
 
     def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
-        if version.source.kind != KIND:
+        if not version.prompt:
             raise NoAnswer("other_model")
         asked = prompt.question(version.form, task.data, partial(self._files.fetch, task.id))
         # By prompt too, since it may be one project's schema that the server cannot take.

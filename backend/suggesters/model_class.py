@@ -29,12 +29,11 @@ _SERVER_OPTIONS = {
 
 
 class ModelClass:
-    # Nothing says that the class is thread-safe, or that its hardware can take more.
-    concurrency = 1
-
     def __init__(self, model_class: type[Any], options: Mapping[str, Any], environment: Environment) -> None:
         if not callable(getattr(model_class, "predict", None)):
             raise UserError("model_class must be a LabelStudioMLBase subclass.")
+        # Nothing says that the class is thread-safe, or that its hardware can take more.
+        self.concurrency = environment.concurrency(1)
         self._class = model_class
         self._options = {name: value for name, value in options.items() if name not in _SERVER_OPTIONS}
         self._environment = environment

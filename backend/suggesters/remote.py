@@ -6,31 +6,31 @@ from collections.abc import Callable
 from hashlib import sha256
 from typing import Any
 
-import httpx
 import msgspec
+lazy import httpx
 
+from backend.environment import Environment
 from backend.label_studio.note import without_tag
 from backend.label_studio.payloads import TaskPayload
 from backend.suggesters import Meter, NoAnswer
 from backend.suggesters.prediction import bare_task, first_prediction, read_prediction
 from backend.suggesters.timeouts import GATEWAY_STATUSES, timed_out
+from backend.tuning import Tuning
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
 
 log = logging.getLogger(__name__)
 
 _PROJECT_SECRETS = ("token", "task_data_login", "task_data_password")
-_SECONDS = 100
 
 
 class Remote:
-    concurrency = 4
-
-    def __init__(self, label_studio_url: str, record: Callable[..., Study]) -> None:
-        """`record` stores new facts about a study, given its uid."""
-        self._hostname = label_studio_url
-        self._record = record
-        self._http = httpx.Client(timeout=httpx.Timeout(_SECONDS, connect=5))
+    def __init__(
+        self, environment: Environment, hostname: str, record: Callable[..., Study], tuning: Tuning
+    ) -> None:
+        self.concurrency = environment.concurrency(4)
+        self._hostname, self._record, self._tuning = hostname, record, tuning
+        self._http = httpx.Client(timeout=httpx.Timeout(tuning.backend, connect=5))
 
     def source(self, study: Study) -> Source:
         return remote_source(study)
@@ -88,7 +88,7 @@ class Remote:
         try:
             response = self._http.post(f"{study.settings.source_url.rstrip('/')}/{route}", json=body)
         except (httpx.HTTPError, httpx.InvalidURL) as error:
-            raise (late if timed_out(error, time.monotonic() - began) else NoAnswer("unreachable")) from None
+            raise (late if timed_out(error, began, self._tuning) else NoAnswer("unreachable")) from None
         if not response.is_success:
             if response.status_code in GATEWAY_STATUSES:
                 raise late

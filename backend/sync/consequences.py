@@ -1,9 +1,9 @@
 """Carries out what a change of settings means for the tasks that already exist."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 
-from backend.bootstrap import Services
-from backend.clock import now
+from backend.label_studio.client import LabelStudio
 from backend.store import Store
 from backend.store.records import Progress
 from backend.sync.intake import revise
@@ -15,9 +15,10 @@ from blind_policy.study import Period, Study
 _DELETED_AT_ONCE = 500
 
 
-def apply_settings(services: Services, uid: str, progress: Progress, changed: Sequence[Task] | None) -> None:
+def apply_settings(
+    store: Store, studio: LabelStudio, uid: str, progress: Progress, changed: Sequence[Task] | None
+) -> None:
     """Brings `progress` up to date. `changed` are the tasks that were just read; None is all of them."""
-    store = services.store
     study = store.studies.get(uid)
     then, current = last_applied(study, progress), study.periods[-1]
     rate = study.settings.second_label_rate
@@ -33,19 +34,19 @@ def apply_settings(services: Services, uid: str, progress: Progress, changed: Se
             for task in tasks(everything=True)
             if task.overlap != study.overlap or task.overlap_before
         ]
-        revise(store, uid, keys, _take_overlap)
+        revise(store, uid, keys, partial(_take_overlap, store.now()))
     wider = current.blind_rate > then.blind_rate or current.minimum_blind_sample > then.minimum_blind_sample
     if wider:
         _widen_blind_set(store, study)
     if rate:
-        _ask_for_second_labels(services, study, tasks(wider or rate > progress.second_label_rate))
+        _ask_for_second_labels(store, studio, study, tasks(wider or rate > progress.second_label_rate))
     if shows_nothing(study):
         # A suggestion that was on its way during the switch turns up among the changed tasks later.
         def ours(task: Task) -> list[Prediction]:
             return [p for p in task.predictions if not p.deleted and p.version in study.versions]
 
         still_open = filter(lacks_labels, tasks(new_overlap or progress.settled < len(study.periods)))
-        withdraw(services, study, still_open, ours)
+        withdraw(store, studio, study, still_open, ours)
     progress.settled, progress.overlap, progress.second_label_rate = len(study.periods), study.overlap, rate
 
 
@@ -53,8 +54,8 @@ def last_applied(study: Study, progress: Progress) -> Period:
     return study.periods[max(progress.settled, 1) - 1]
 
 
-def _take_overlap(study: Study, task: Task) -> None:
-    task.overlap, task.stated_at = study.overlap, max(task.stated_at, now())
+def _take_overlap(at: int, study: Study, task: Task) -> None:
+    task.overlap, task.stated_at = study.overlap, max(task.stated_at, at)
     # Label Studio may leave a handed task at overlap 1, and then only an undo gives it the new one.
     task.overlap_before = study.overlap if task.overlap_before and study.overlap > 1 else 0
 
@@ -72,20 +73,24 @@ def _widen_blind_set(store: Store, study: Study) -> None:
     store.tasks.update(study.uid, candidates, lambda study, task: widen(study, task, cut))
 
 
-def _ask_for_second_labels(services: Services, study: Study, tasks: Iterable[Task]) -> None:
+def _ask_for_second_labels(store: Store, studio: LabelStudio, study: Study, tasks: Iterable[Task]) -> None:
     def flag(study: Study, task: Task) -> bool:
         task.second_label |= wants_second_label(study, task)
         return task.second_label
 
     for task in [task for task in tasks if wants_second_label(study, task)]:
         # Flagged first, so that the answer stays withheld even if Label Studio is not told until later.
-        if services.store.tasks.update(study.uid, [task.key], flag)[task.key]:
-            services.label_studio.call("PATCH", f"/api/tasks/{task.id}/", {"overlap": 2})
-            services.store.tasks.update(study.uid, [task.key], lambda _, task: setattr(task, "overlap", 2))
+        if store.tasks.update(study.uid, [task.key], flag)[task.key]:
+            studio.change_task(task.id, overlap=2)
+            store.tasks.update(study.uid, [task.key], lambda _, task: setattr(task, "overlap", 2))
 
 
 def withdraw(
-    services: Services, study: Study, tasks: Iterable[Task], ours: Callable[[Task], list[Prediction]]
+    store: Store,
+    studio: LabelStudio,
+    study: Study,
+    tasks: Iterable[Task],
+    ours: Callable[[Task], list[Prediction]],
 ) -> None:
     """Deletes those predictions from Label Studio. Quick view prefills any that is stored."""
 
@@ -102,6 +107,6 @@ def withdraw(
                 only_ours.append(task.id)
                 continue
             for prediction in ours(task):
-                services.label_studio.call("DELETE", f"/api/predictions/{prediction.id}/")
-        services.label_studio.act("delete_tasks_predictions", study.project, only_ours)
-        services.store.tasks.update(study.uid, [task.key for task in batch], withdrawn)
+                studio.sdk.predictions.delete(prediction.id)
+        studio.act("delete_tasks_predictions", study.project, only_ours)
+        store.tasks.update(study.uid, [task.key for task in batch], withdrawn)

@@ -3,8 +3,6 @@
 import logging
 from typing import Any
 
-from backend.bootstrap import Services
-from backend.clock import now
 from backend.label_studio.installation import Installation, saved_over
 from backend.store import Store
 from backend.store.records import StaleParams
@@ -26,9 +24,8 @@ def take_row(store: Store, uid: str, backend: dict[str, Any]) -> Study:
     return take_copy(store, uid, _held(backend), saved_over(backend))
 
 
-def sync_extra_params(services: Services, uid: str, installation: Installation) -> None:
+def sync_extra_params(store: Store, uid: str, installation: Installation) -> None:
     """Writes ours until they stay, since any request that is under way can save the old ones over them."""
-    store = services.store
     if store.records.find(uid, StaleParams) is None:
         return
     if (backend := installation.backend()) is None:
@@ -40,7 +37,7 @@ def sync_extra_params(services: Services, uid: str, installation: Installation) 
         return
     store.records.save(uid, StaleParams())
     try:
-        installation.write_extra_params(backend, services.ml_login(fresh=True), copy)
+        installation.write_extra_params(backend, copy)
     except UserError as error:
         log.warning("Label Studio's extra params are out of date, and will be written later. %s", error)
     else:
@@ -48,8 +45,8 @@ def sync_extra_params(services: Services, uid: str, installation: Installation) 
 
 
 def _await_late_copies(store: Store, uid: str, copy: Copy) -> None:
-    since = store.records.get(uid, StaleParams).same_since or now()
-    if (left := _IN_FLIGHT_SECONDS - (now() - since) / SECOND) > 0:
+    since = store.records.get(uid, StaleParams).same_since or store.now()
+    if (left := _IN_FLIGHT_SECONDS - (store.now() - since) / SECOND) > 0:
         store.records.save(uid, StaleParams(since))
         store.jobs.schedule("reconcile", uid, delay=left)
         return

@@ -4,13 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store import Store
 from backend.store.tasks import Begun, Updated
 from blind_policy.assignment import Cut, draw, drawing, later_cut, pin
+from blind_policy.cells import RevealsCell
 from blind_policy.classification import classify
 from blind_policy.exposure import answers_owed, may_disclose, reveal_due, withdrawal_due
-from blind_policy.ledger import Sighting, Task, merge
+from blind_policy.ledger import Sighting, Task, merge, task_id
 from blind_policy.study import Study
 
 
@@ -31,7 +33,7 @@ def observe(
         by_task[seen.key].append(seen)
     drawn = cache(lambda: drawing(sightings))
     new_cut = cache(lambda: cut or _cut(store, uid, drawn()))
-    reveals = cache(lambda person: store.tasks.count(uid, ("", "reveals", person)))
+    reveals = cache(lambda person: store.tasks.count(uid, RevealsCell(person)))
 
     def create(study: Study, key: str) -> Task:
         task = Task(by_task[key][0].id, by_task[key][0].created_at, study.overlap)
@@ -113,3 +115,13 @@ def _cut(store: Store, uid: str, drawn: Mapping[str, Sighting]) -> Cut:
     study, totals, known = store.tasks.begin(uid, list(drawn)).loaded
     new = (key for key, seen in drawn.items() if key not in known and seen.content not in old)
     return later_cut([draw(study, key) for key in new], study.settings, totals.blind)
+
+
+def refresh(
+    store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]
+) -> dict[str, tuple[Task, TaskPayload]]:
+    """Those of the tasks that Label Studio still has, as they are now. No webhook tells of an edited text."""
+    asked_at, listed = store.now(), studio.tasks_by_id(study.project, [*map(task_id, keys)])
+    payloads = {payload.key: payload for payload in listed}
+    tasks = observe_listing(store, study, payloads.values(), asked_at)
+    return {key: (tasks[key], payloads[key]) for key in keys if key in payloads}

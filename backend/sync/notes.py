@@ -3,13 +3,14 @@
 import time
 from collections.abc import Callable, Sequence
 
-from backend.bootstrap import Services
-from backend.clock import now
-from backend.label_studio.note import TAB_FILTER, write_note
+from backend.label_studio.client import LabelStudio
+from backend.label_studio.note import write_note
 from backend.label_studio.payloads import TaskPayload, Webhook, read_task
+from backend.label_studio.tabs import keep_tab_filter
 from backend.store import Store
 from backend.store.records import Link
 from backend.sync.intake import note_changes, observe_listing, revise
+from blind_policy.cells import TotalCell
 from blind_policy.content import NOTE_KEY, own_data
 from blind_policy.exposure import expose_note, reveal_due, withdrawal_due
 from blind_policy.ledger import Sighting, Task, merge, task_id
@@ -19,9 +20,8 @@ from blind_policy.study import Study
 _HOLD_SECONDS = 0.8
 
 
-def reveal(services: Services, uid: str, key: str) -> None:
+def reveal(store: Store, studio: LabelStudio, uid: str, key: str) -> None:
     """Writes the task's note or withdraws it, whichever is due."""
-    store = services.store
     with store.claims.hold(f"reveal:{uid}:{key}"):
         study, _, tasks = store.tasks.read(uid, [key])
         if (
@@ -32,22 +32,22 @@ def reveal(services: Services, uid: str, key: str) -> None:
             return
         # Any Label Studio user can forge a webhook, and a PATCH replaces all of the data.
         # So both the decision and the data come from the task as it is now.
-        asked_at = now()
-        if (payload := _listed(services, study.project, key)) is None:
+        asked_at = store.now()
+        if (payload := _listed(studio, study.project, key)) is None:
             return
         if withdrawal_due(observe_listing(store, study, [payload], asked_at)[key]):
-            _erase(services, payload)
-            revise(store, uid, [key], lambda _, task: _noted(task, shown=False))
-        elif _write(services, uid, payload):
-            keep_tab_filter(services, uid)
+            _erase(studio, payload)
+            revise(store, uid, [key], lambda _, task: _noted(task, store.now(), shown=False))
+        elif _write(store, studio, uid, payload) and (tab := store.records.get(uid, Link).tab):
+            keep_tab_filter(studio, study.project, tab)
 
 
-def _listed(services: Services, project: int, key: str) -> TaskPayload | None:
-    found = services.label_studio.tasks_by_id(project, [task_id(key)])
+def _listed(studio: LabelStudio, project: int, key: str) -> TaskPayload | None:
+    found = studio.tasks_by_id(project, [task_id(key)])
     return next((task for task in found if task.key == key), None)
 
 
-def _write(services: Services, uid: str, payload: TaskPayload) -> bool:
+def _write(store: Store, studio: LabelStudio, uid: str, payload: TaskPayload) -> bool:
     listed = {label.id for label in payload.annotations}
 
     def expose(study: Study, task: Task) -> str | None:
@@ -58,21 +58,19 @@ def _write(services: Services, uid: str, payload: TaskPayload) -> bool:
         form = study.versions[version].form.for_task(payload.data)
         return write_note(study.label_config, form, task.answers[version])
 
-    if note := services.store.tasks.update(uid, [payload.key], expose)[payload.key]:
-        services.label_studio.call(
-            "PATCH", f"/api/tasks/{payload.id}/", {"data": {**payload.data, NOTE_KEY: note}}
-        )
-        revise(services.store, uid, [payload.key], lambda _, task: _noted(task, shown=True))
+    if note := store.tasks.update(uid, [payload.key], expose)[payload.key]:
+        studio.change_task(payload.id, data={**payload.data, NOTE_KEY: note})
+        revise(store, uid, [payload.key], lambda _, task: _noted(task, store.now(), shown=True))
     return bool(note)
 
 
-def _erase(services: Services, payload: TaskPayload) -> None:
+def _erase(studio: LabelStudio, payload: TaskPayload) -> None:
     if NOTE_KEY in payload.data:
-        services.label_studio.call("PATCH", f"/api/tasks/{payload.id}/", {"data": own_data(payload.data)})
+        studio.change_task(payload.id, data=own_data(payload.data))
 
 
-def _noted(task: Task, shown: bool) -> None:
-    task.has_note, task.note_withdrawn, task.stated_at = True, not shown, max(task.stated_at, now())
+def _noted(task: Task, at: int, shown: bool) -> None:
+    task.has_note, task.note_withdrawn, task.stated_at = True, not shown, max(task.stated_at, at)
 
 
 def await_reveal(store: Store, uid: str, seen: Sighting) -> None:
@@ -96,7 +94,7 @@ def await_withdrawals(store: Store, study: Study, hook: Webhook) -> None:
     deleted = {label.id for label in hook.annotations}
     overlap = hook.project.maximum_annotations or 0
     overlap *= overlap > study.overlap
-    if not ((deleted or overlap) and store.tasks.count(uid, ("", "notes"))):
+    if not ((deleted or overlap) and store.tasks.count(uid, TotalCell("notes"))):
         return
     keys: Sequence[str] = [
         task.key
@@ -122,16 +120,6 @@ def opens_under_a_note(payload: TaskPayload) -> bool:
     )
 
 
-def withdraw_note(services: Services, project: int, key: str) -> None:
-    if payload := _listed(services, project, key):
-        _erase(services, payload)
-
-
-def keep_tab_filter(services: Services, uid: str) -> None:
-    """Until the first note exists the browser drops the tab's filter, and may save the tab without it."""
-    link = services.store.records.find(uid, Link)
-    project = services.store.studies.get(uid).project
-    for view in services.label_studio.call("GET", "/api/dm/views/", project=project):
-        if link and view["id"] == link.tab and not view["data"].get("filters", {}).get("items"):
-            body = {"project": project, "data": {**view["data"], "filters": TAB_FILTER}}
-            services.label_studio.call("PATCH", f"/api/dm/views/{view['id']}/", body)
+def withdraw_note(studio: LabelStudio, project: int, key: str) -> None:
+    if payload := _listed(studio, project, key):
+        _erase(studio, payload)

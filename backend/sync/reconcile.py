@@ -2,11 +2,10 @@
 
 from msgspec.structs import replace
 
-from backend.bootstrap import Services
-from backend.clock import now
-from backend.label_studio.client import LabelStudioError
+from backend.label_studio import LabelStudioError
+from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import Installation
-from backend.label_studio.payloads import Project, TaskPayload, User, decode
+from backend.label_studio.payloads import Project, TaskPayload
 from backend.store import Store
 from backend.store.records import Names, Progress
 from backend.sync.changes import take_project
@@ -21,53 +20,54 @@ from blind_policy.study import SECOND, Study
 _CLOCK_MARGIN = 2 * SECOND
 
 
-def reconcile(services: Services, uid: str) -> None:
+def reconcile(store: Store, studio: LabelStudio, uid: str) -> None:
     """Reads the tasks that changed, and a full export only when the totals show that something else did.
 
     Label Studio keeps each export's file even after the snapshot is deleted, so they have to be rare.
     """
-    store = services.store
     with store.claims.hold(f"reconcile:{uid}"):
         study = store.studies.get(uid)
         if not study.connected:
             return
         progress = store.records.get(uid, Progress)
-        started = now()
-        project, their_time = read_project(services, study)
-        installation = Installation(services.label_studio, project)
+        started = store.now()
+        project, their_time = read_project(studio, study)
+        installation = Installation(studio, project)
         left_mark = installation.mark()
         if progress.mark and left_mark > progress.mark:
             store.studies.note_rollback(uid)
-        sync_extra_params(services, uid, installation)
+        sync_extra_params(store, uid, installation)
         study = take_project(store, study, project)
         if not study.knows_twins:
             study = _begin_matching(store, uid)
         recovery = Recovery(store, uid, their_time - _CLOCK_MARGIN)
 
-        asked_at = now()
+        asked_at = store.now()
         since = progress.since if recovery.since is None else min(progress.since, recovery.since)
-        listed = services.label_studio.tasks_changed(study.project, since) if study.matched else None
+        listed = studio.tasks_changed(study.project, since) if study.matched else None
         changed: list[Task] | None = list(recovery.observe(listed or [], asked_at).values())
         # Only an export tells which tasks were deleted while Redis was losing writes.
-        if listed is not None and recovery.since is not None and not _drift(services, study, project)[0]:
+        if listed is not None and recovery.since is not None and not _drift(store, study, project)[0]:
             recovery.finish()
         behind = (
-            listed is None or recovery.since is not None or _unexplained(services, study, project, progress)
+            listed is None
+            or recovery.since is not None
+            or _unexplained(store, studio, study, project, progress)
         )
         # On SQLite, an export makes a handoff's writes fail. The handoff asks for a check when it ends.
         if not study.matched or (behind and not store.claims.is_held(f"handoff:{uid}")):
-            _read_everything(services, study, project, recovery)
-            behind, changed, progress.drift = False, None, _drift(services, study, project)
+            _read_everything(store, studio, study, project, recovery)
+            behind, changed, progress.drift = False, None, _drift(store, study, project)
             if any(progress.drift):
-                progress.drift = _drift(services, study, read_project(services, study)[0])
-        _learn_names(services, uid, changed)
+                progress.drift = _drift(store, study, read_project(studio, study)[0])
+        _learn_names(store, studio, uid, changed)
 
-        apply_settings(services, uid, progress, changed)
+        apply_settings(store, studio, uid, progress, changed)
         if not behind:
             progress.since, progress.checked_at = their_time - _CLOCK_MARGIN, started
         # A mark is needed only to give lost writes away, so an idle project costs Label Studio no write.
         if (writes := store.studies.writes(uid)) != progress.writes or left_mark != progress.mark:
-            progress.mark, progress.writes = max(now(), progress.mark, left_mark), writes
+            progress.mark, progress.writes = max(store.now(), progress.mark, left_mark), writes
         store.records.save(uid, progress)
         if progress.mark != left_mark:
             # Only once Redis is sure to keep it, or a failover would look like a loss.
@@ -75,28 +75,25 @@ def reconcile(services: Services, uid: str) -> None:
             installation.leave_mark(progress.mark)
 
 
-def check_disconnected(services: Services, study: Study) -> Study:
+def check_disconnected(store: Store, studio: LabelStudio, study: Study) -> Study:
     """For an export. Nothing else checks that the project is still the study's, or learns its twins."""
-    project, their_time = read_project(services, study)
+    project, their_time = read_project(studio, study)
     if not study.knows_twins:
-        with services.store.claims.hold(f"reconcile:{study.uid}"):
-            study = _begin_matching(services.store, study.uid)
-            recovery = Recovery(services.store, study.uid, their_time - _CLOCK_MARGIN)
-            _read_everything(services, study, project, recovery)
-    return services.store.studies.get(study.uid)
+        with store.claims.hold(f"reconcile:{study.uid}"):
+            study = _begin_matching(store, study.uid)
+            recovery = Recovery(store, study.uid, their_time - _CLOCK_MARGIN)
+            _read_everything(store, studio, study, project, recovery)
+    return store.studies.get(study.uid)
 
 
-def _learn_names(services: Services, uid: str, changed: list[Task] | None) -> None:
-    names = services.store.records.get(uid, Names).by_id
+def _learn_names(store: Store, studio: LabelStudio, uid: str, changed: list[Task] | None) -> None:
+    names = store.records.get(uid, Names).by_id
     if changed is None or {str(x.annotator) for task in changed for x in task.labels} - names.keys():
-        users = decode(
-            services.label_studio.request("GET", "/api/users/").content, list[User], "The user list"
-        )
-        services.store.records.save(uid, Names(names | {str(user.id): user.name for user in users}))
+        store.records.save(uid, Names(names | studio.names()))
 
 
-def read_project(services: Services, study: Study) -> tuple[Project, int]:
-    project, their_time = services.label_studio.project(study.project)
+def read_project(studio: LabelStudio, study: Study) -> tuple[Project, int]:
+    project, their_time = studio.project(study.project)
     if project.uid != study.uid:
         raise LabelStudioError(
             f"Project {study.project} in Label Studio is not the one that this study was made for.", 404
@@ -104,26 +101,29 @@ def read_project(services: Services, study: Study) -> tuple[Project, int]:
     return project, their_time
 
 
-def _drift(services: Services, study: Study, project: Project) -> tuple[int, ...]:
-    totals = services.store.tasks.read(study.uid).totals
+def _drift(store: Store, study: Study, project: Project) -> tuple[int, ...]:
+    totals = store.tasks.read(study.uid).totals
     ours = (totals.tasks, totals.labels, totals.predictions)
     return tuple(a - b for a, b in zip(project.totals, ours, strict=True))
 
 
-def _unexplained(services: Services, study: Study, project: Project, progress: Progress) -> bool:
+def _unexplained(
+    store: Store, studio: LabelStudio, study: Study, project: Project, progress: Progress
+) -> bool:
     """While people are labelling the totals move, so only a difference that holds still is believed."""
-    drift = _drift(services, study, project)
+    drift = _drift(store, study, project)
     if not any(drift) or drift == progress.drift:
         return False
-    return read_project(services, study)[0].totals == project.totals
+    return read_project(studio, study)[0].totals == project.totals
 
 
-def _read_everything(services: Services, study: Study, project: Project, recovery: Recovery) -> None:
-    store = services.store
+def _read_everything(
+    store: Store, studio: LabelStudio, study: Study, project: Project, recovery: Recovery
+) -> None:
     # Only a task that we knew before the export began can be missing from it because it was deleted.
     missing = {task.key for task in store.tasks.scan(study.uid) if not task.deleted}
-    asked_at = now()
-    for block in services.label_studio.export(project.id, TaskPayload, project.task_number):
+    asked_at = store.now()
+    for block in studio.export(project.id, TaskPayload, project.task_number):
         missing -= recovery.observe(block, asked_at).keys()
     recovery.bury(missing, asked_at)
     recovery.finish()

@@ -7,7 +7,7 @@ or a test request. An export or the dashboard leaves no stamp, but shows only ta
 import time
 from collections.abc import Iterable, Sequence
 
-from backend.clock import micros, now
+from backend.clock import micros
 from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS, TaskPayload
 from backend.store import Store
 from backend.sync.intake import observe_listing, revise
@@ -24,7 +24,7 @@ class Recovery:
 
     def __init__(self, store: Store, uid: str, their_time: int) -> None:
         """`their_time` is Label Studio's clock now, rather early than late."""
-        ahead = their_time - now()
+        ahead = their_time - store.now()
         # Reading through the ledger is what lets this process notice a rollback.
         self._store, self._study = store, store.tasks.read(uid).study
         start = self._study.uncertain_since
@@ -57,7 +57,8 @@ class Recovery:
         if self.since is not None:
             self.since, windows = None, self._study.uncertain
             self._store.studies.update(
-                self._study.uid, lambda study: study.recovered(now()) if study.uncertain == windows else study
+                self._study.uid,
+                lambda study: study.recovered(self._store.now()) if study.uncertain == windows else study,
             )
 
 

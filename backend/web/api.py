@@ -8,13 +8,9 @@ from msgspec import Struct
 from werkzeug.exceptions import UnsupportedMediaType
 
 from backend.clock import iso
-from backend.datasets.exporting import write_export
 from backend.formats import MEDIA_TYPES, render
 from backend.label_studio.payloads import decode
-from backend.projects import connecting as connection
-from backend.projects import doctor
 from backend.reporting import live as reporting
-from backend.reporting import overview
 from backend.store.records import Activity, History
 from backend.web.access import require_admin
 from backend.web.context import reply, services, uid_of
@@ -67,29 +63,29 @@ def _rendered(subject: Report | Certificate, name: str) -> Response:
 
 @routes.get("/projects")
 def projects() -> Response:
-    return reply(overview.summaries(services()))
+    return reply(services().summaries())
 
 
 @routes.get("/candidates")
 def candidates() -> Response:
-    return reply(overview.candidates(services()))
+    return reply(services().candidates())
 
 
 @routes.post("/projects/<int:project>/connect")
 def connect(project: int) -> Response:
     body = _body(_Connect)
-    done = connection.connect(services(), project, body.url, body.settings)
+    done = services().connect(project, body.url, body.settings)
     return reply({"changes": done.changes, "warnings": done.warnings})
 
 
 @routes.post("/projects/<int:project>/disconnect")
 def disconnect(project: int) -> Response:
-    return reply({"changes": connection.disconnect(services(), project)})
+    return reply({"changes": services().disconnect(project)})
 
 
 @routes.get("/projects/<int:project>/report")
 def report(project: int) -> Response:
-    return _rendered(reporting.live_report(services(), uid_of(project)), f"report-{project}")
+    return _rendered(services().live_report(uid_of(project)), f"report-{project}")
 
 
 @routes.get("/projects/<int:project>/certificate")
@@ -102,7 +98,7 @@ def certificate(project: int) -> Response:
 def export(project: int) -> Response:
     kind = _format("json", "csv")
     file = TemporaryFile()  # noqa: SIM115 (the response closes it)
-    write_export(services(), uid_of(project), file, kind == "csv")
+    services().write_export(uid_of(project), file, kind == "csv")
     file.seek(0)
     return send_file(file, MEDIA_TYPES[kind], as_attachment=True, download_name=f"dataset-{project}.{kind}")
 
@@ -115,7 +111,7 @@ def disagreements(project: int) -> Response:
 @routes.route("/projects/<int:project>/settings", methods=["GET", "PATCH"])
 def settings(project: int) -> Response:
     if request.method == "PATCH":
-        connection.change_settings(services(), uid_of(project), _body(dict[str, Any]))
+        services().change_settings(uid_of(project), _body(dict[str, Any]))
     return reply(services().store.studies.get(uid_of(project)).settings.shown())
 
 
@@ -127,14 +123,14 @@ def history(project: int) -> Response:
 
 @routes.route("/projects/<int:project>/doctor", methods=["GET", "POST"])
 def check(project: int) -> Response:
-    changes = doctor.repair(services(), uid_of(project)) if request.method == "POST" else []
-    diagnosis = doctor.diagnose(services(), uid_of(project))
+    changes = services().repair(uid_of(project)) if request.method == "POST" else []
+    diagnosis = services().diagnose(uid_of(project))
     return reply({"findings": diagnosis.findings, "passed": diagnosis.passed, "changes": changes})
 
 
 @routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
 def operation(project: int, name: str) -> Response:
-    plan = operations.preview(services(), uid_of(project), name, chosen_round(name))
+    plan = services().preview(uid_of(project), name, chosen_round(name))
     if request.method != "POST":
         return reply({"plan": plan})
     operations.start(services().store, uid_of(project), name, chosen_round(name))

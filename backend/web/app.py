@@ -4,7 +4,6 @@ import logging
 import os
 import threading
 from collections.abc import Mapping
-from functools import partial
 from typing import Any
 
 from flask import Flask, request, url_for
@@ -18,10 +17,8 @@ from backend.local.redis_server import redis_url
 from backend.logs import start_logging
 from backend.store import UNAVAILABLE
 from backend.store.studies import NoStudy
-from backend.suggesters.model_class import ModelClass
 from backend.web import api, dashboard, metrics, ml, webhook
 from backend.web.context import reply
-from backend.worker.threads import Worker
 from blind_policy.errors import UserError
 
 log = logging.getLogger(__name__)
@@ -39,7 +36,6 @@ def create_app(
     start_logging()
     environment = environment or Environment()
     url = redis_url(environment, start=True)
-    suggester = partial(ModelClass, model_class, options or {}, environment) if model_class else None
     by_process: dict[int, Services] = {}
     building = threading.Lock()
 
@@ -47,12 +43,14 @@ def create_app(
         # `gunicorn --preload` forks after the app is made, and threads do not survive a fork.
         with building:
             if os.getpid() not in by_process:
-                by_process[os.getpid()] = built = Services(environment, url, suggester).warm_up()
+                by_process[os.getpid()] = built = Services(
+                    environment, url, model_class, options or {}
+                ).warm_up()
                 if worker:
-                    Worker(built).start()
+                    built.start_worker()
             return by_process[os.getpid()]
 
-    if not services().knows_label_studio:
+    if not services().label_studio.is_known:
         log.warning("LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY are not both set, so no project can connect.")
     app = Flask(__name__, static_folder=None)
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES

@@ -9,22 +9,17 @@ from backend.clock import iso
 from backend.formats.document import Section, table
 from backend.formats.html import page
 from backend.formats.report import headline, report_document
-from backend.handoff.round_view import RoundView
-from backend.handoff.undo import list_handoffs
-from backend.projects import connecting as connection
-from backend.projects.doctor import CHECKS, Diagnosis, diagnose, repair
+from backend.projects.doctor import CHECKS
 from backend.reporting import live as reporting
-from backend.reporting import overview
 from backend.reporting.notifications import signing_secret
 from backend.store.credentials import SESSION_SECONDS
-from backend.store.records import Activity, History, Link
+from backend.store.records import Activity, Diagnosis, History, Link
 from backend.web import access
 from backend.web.api import OPERATION, chosen_round
 from backend.web.context import services, uid_of
 from backend.worker import operations
 from blind_policy.errors import UserError
 from blind_policy.settings import GROUPS, MODES, as_typed, choices_of, describe
-from blind_policy.tally import Cells
 
 routes = Blueprint("dashboard", __name__)
 
@@ -106,7 +101,7 @@ def projects() -> Response:
             "figures": s.report and headline(s.report),
             "problems": s.problems,
         }
-        for s in overview.summaries(services())
+        for s in services().summaries()
     ]
     return show("projects.html", studies=studies)
 
@@ -117,11 +112,11 @@ def connect() -> Response:
     if request.method != "POST":
         known = (store.records.get(uid, Link).url for uid in store.studies.uids())
         url = next(filter(None, known), request.url_root.rstrip("/"))
-        return show("connect.html", candidates=overview.candidates(services()), backend_url=url)
+        return show("connect.html", candidates=services().candidates(), backend_url=url)
     if (project := form.get("project", type=int)) is None:
         raise UserError("Choose a project.")
     values = {"source_url": form["source_url"]} if form.get("source_url") else {}
-    done = connection.connect(services(), project, form.get("url", ""), values)
+    done = services().connect(project, form.get("url", ""), values)
     back = url_for("dashboard.project", project=project)
     return show(
         "message.html",
@@ -134,15 +129,7 @@ def connect() -> Response:
 @routes.get("/projects/<int:project>")
 def project(project: int) -> Response:
     store, uid = services().store, uid_of(project)
-    report, study = reporting.live_report(services(), uid), store.studies.get(uid)
-    status = report.handoff.status
-    auditing = status == "handed_off" and RoundView(store, study, Cells(())).audit_is_open()
-    offered = {
-        "certify": status not in ("collecting", "certified") and not auditing,
-        "handoff": status == "certified",
-        "undo": report.handoff.machine_labels or any(r.handed and r.state != "undone" for r in study.rounds),
-        "prelabel": True,
-    }
+    report, study = services().live_report(uid), store.studies.get(uid)
     certificate = [("Certificate", "certificate", "markdown")] if any(r.passed for r in study.rounds) else []
     return show(
         "project.html",
@@ -151,10 +138,10 @@ def project(project: int) -> Response:
         findings=store.records.get(uid, Diagnosis).findings,
         activity=store.records.get(uid, Activity),
         link=report.handoff.link,
-        operations={name: title for name, title in _OPERATIONS.items() if offered[name] and study.connected},
+        operations={name: _OPERATIONS[name] for name in operations.offers(store, uid, report.handoff)},
         disagreements=reporting.disagreements(store, uid, 10),
         downloads=_DOWNLOADS + certificate,
-        label_studio=services().label_studio_url,
+        label_studio=services().label_studio.public_url,
     )
 
 
@@ -168,7 +155,7 @@ def settings(project: int) -> Response:
         edited = (name for name in current if name in form and form[name] != form.get(f"was.{name}"))
         values = {name: form[name].replace("\r\n", "\n").strip() for name in edited}
         if _confirmed():
-            connection.change_settings(services(), uid, values)
+            services().change_settings(uid, values)
         if _confirmed() or not values:
             return _to("project", project=project)
         new = study.settings.changed(values).shown()
@@ -205,9 +192,9 @@ def settings(project: int) -> Response:
 @routes.route("/projects/<int:project>/doctor", methods=["GET", "POST"])
 def doctor(project: int) -> Response:
     if request.method == "POST":
-        repair(services(), uid_of(project))
+        services().repair(uid_of(project))
         return _to("doctor", project=project)
-    return show("doctor.html", diagnosis=diagnose(services(), uid_of(project)), checks=CHECKS)
+    return show("doctor.html", diagnosis=services().diagnose(uid_of(project)), checks=CHECKS)
 
 
 @routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
@@ -216,15 +203,15 @@ def operation(project: int, name: str) -> Response:
     if _confirmed():
         operations.start(services().store, uid, name, round_)
         return _to("project", project=project)
-    if name == "undo" and round_ is None and len(handoffs := list_handoffs(services(), uid)) > 1:
+    if name == "undo" and round_ is None and len(handoffs := services().list_handoffs(uid)) > 1:
         return show("undo.html", handoffs=handoffs)
-    return _asking(project, _OPERATIONS[name], operations.preview(services(), uid, name, round_))
+    return _asking(project, _OPERATIONS[name], services().preview(uid, name, round_))
 
 
 @routes.route("/projects/<int:project>/disconnect", methods=["GET", "POST"])
 def disconnect(project: int) -> Response:
     if _confirmed():
-        connection.disconnect(services(), project)
+        services().disconnect(project)
         return _to("projects")
     does = (
         "The ML backend, the webhook, the note's tag and our tabs are removed from Label Studio. The study "

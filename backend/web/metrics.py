@@ -6,8 +6,7 @@ from flask import Blueprint, Response
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, Metric, generate_latest
 from prometheus_client.registry import Collector
 
-from backend.projects.doctor import Diagnosis
-from backend.reporting.live import live_report
+from backend.store.records import Diagnosis
 from backend.web.access import require_admin
 from backend.web.context import services
 from blind_policy.errors import UserError
@@ -38,7 +37,7 @@ Sample = tuple[str, dict[str, str], float | None]
 
 def _of_study(uid: str) -> Iterator[Sample]:
     try:
-        report = live_report(services(), uid)
+        report = services().live_report(uid)
     except UserError:
         yield "study_readable", {}, 0
         return

@@ -7,12 +7,11 @@ from msgspec.structs import replace
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from backend.answering.suggestions import suggest
-from backend.bootstrap import Services
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
 from backend.store import UNAVAILABLE
-from backend.sync.changes import answerable, source_of, take_call
+from backend.suggesters.versions import answerable, source_of
+from backend.sync.changes import take_call
 from backend.sync.notes import opens_under_a_note, withdraw_note
 from backend.web.context import reply, same, services
 from blind_policy.copies import is_former_config
@@ -53,7 +52,7 @@ def setup() -> Response:
     copy = read_extra_params(body.extra_params)
     read_config(body.schema)
     study = services().store.studies.get(body.project)
-    if not services().knows_label_studio:
+    if not services().label_studio.is_known:
         raise UserError("Start the backend with LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY set.")
     facts = {} if is_former_config(study, body.schema) else {"default_source": _source(study, body.schema)}
     study = take_call(services().store, study.uid, body.schema, copy, **facts)
@@ -62,7 +61,7 @@ def setup() -> Response:
 
 def _source(study: Study, label_config: str) -> Source | None:
     """The default source, once it is sure that some model can answer this config."""
-    source = services().suggester.source(replace(study, label_config=label_config))
+    source = services().sources.default.source(replace(study, label_config=label_config))
     proposed = replace(study, label_config=label_config, default_source=source)
     if source_of(proposed) is None:
         raise UserError(
@@ -79,24 +78,21 @@ def predict() -> Response:
     except UNAVAILABLE:
         # A generated password cannot be checked now, and a reply that withholds everything needs none.
         return reply(_withheld(_request(), REDIS_DOWN))
-    return reply(predictions(services(), _request()))
-
-
-def predictions(services: Services, body: PredictRequest) -> dict[str, object]:
+    body = _request()
     try:
-        results: dict[str, object] = {"results": suggest(services, body)}
+        results: dict[str, object] = {"results": services().suggest(body)}
     except UNAVAILABLE:
         results = _withheld(body, REDIS_DOWN)
     except UserError as error:
         results = _withheld(body, str(error))
     if len(body.tasks) != 1 or not opens_under_a_note(body.tasks[0]):
-        return results
+        return reply(results)
     try:
-        withdraw_note(services, int(body.project.partition(".")[0]), body.tasks[0].key)
+        withdraw_note(services().label_studio, int(body.project.partition(".")[0]), body.tasks[0].key)
     except UserError as error:
         log.error("A note could not be withdrawn: %s", error)
     # Label Studio has read the task already, note and all. A null is the one reply that keeps it from anyone.
-    return {"results": [None], "error": "The task's note had to come off first; open it again."}
+    return reply({"results": [None], "error": "The task's note had to come off first; open it again."})
 
 
 def _request() -> PredictRequest:

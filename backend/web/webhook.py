@@ -3,8 +3,6 @@
 from flask import Blueprint, Response, request
 from werkzeug.exceptions import Unauthorized
 
-from backend.answering.forwarding import forward_event
-from backend.clock import now
 from backend.label_studio.installation import SECRET_HEADER
 from backend.label_studio.payloads import Webhook, decode, read_webhook
 from backend.store.events import Event
@@ -33,13 +31,13 @@ def webhook() -> Response:
         raise Unauthorized("This webhook secret belongs to another project.")
 
     study = store.studies.get(uid)
-    sightings = read_webhook(hook, study, now())
+    sightings = read_webhook(hook, study, store.now())
     if not study.periods:
         # `connect` is still pinning, and checks for what happened meanwhile when it has finished.
         return reply({"stored": False})
     store.events.add(Event(uid, hook.action, sightings))
     if study.settings.source_url and hook.action.startswith("ANNOTATION") and sightings:
-        forward_event(services(), uid, sightings, request.get_data())
+        services().forward_event(uid, sightings, request.get_data())
     if hook.action in ("ANNOTATION_CREATED", "ANNOTATION_UPDATED"):
         if study.settings.display == "after_label" or sightings[0].has_note:
             await_reveal(store, uid, sightings[0])

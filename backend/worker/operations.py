@@ -3,24 +3,25 @@
 import logging
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import partial
 
 from msgspec import Struct
 
 from backend.answering.prelabel import prelabel, unlabelled
-from backend.bootstrap import Services
-from backend.clock import now
-from backend.handoff.handing_over import hand_off, plan_handoff, repair_handoffs
-from backend.handoff.rounds import open_round, plan_round
+from backend.handoff.handing_over import carry_out, plan_handoff
+from backend.handoff.rounds import load_round, open_round, plan_round
 from backend.handoff.undo import describe_undo, plan_undo, undo_handoff
+from backend.label_studio.client import LabelStudio
 from backend.progress import watched_by
 from backend.reporting.live import live_report
 from backend.store import UNAVAILABLE, Store
 from backend.store.claims import ClaimLost
 from backend.store.records import Activity
 from backend.sync.reconcile import reconcile
-from blind_policy.certification.advice import is_ready
+from blind_policy.certification.status import Handoff, automatic, offered
 from blind_policy.errors import UserError
+from blind_policy.report import prospect_of
 from blind_policy.study import SECOND
 
 log = logging.getLogger(__name__)
@@ -41,51 +42,43 @@ class UndoChoice(Struct):
     round: int | None = None
 
 
-def _certify(services: Services, uid: str) -> str:
-    reconcile(services, uid)
-    if plan := plan_round(services, uid):
-        open_round(services, uid, plan)
+def _certify(store: Store, studio: LabelStudio, uid: str) -> str:
+    reconcile(store, studio, uid)
+    if plan := plan_round(store, studio, uid):
+        open_round(store, studio, uid, plan)
     return "The round is open."
 
 
-def _handoff(services: Services, uid: str) -> str:
-    plan = plan_handoff(services, uid)
-    if plan.round.state == "handed_off":
-        return " ".join(repair_handoffs(services, uid)) or "Nothing needed repair."
-    return f"Wrote {hand_off(services, uid, plan):,} machine labels."
+def _handoff(store: Store, studio: LabelStudio, uid: str) -> str:
+    return carry_out(store, studio, uid, plan_handoff(store, studio, uid))
 
 
-def _undo(services: Services, uid: str) -> str:
-    handed = plan_undo(services, uid, services.store.records.get(uid, UndoChoice).round)
-    return str(undo_handoff(services, uid, handed.round))
+def _undo(store: Store, studio: LabelStudio, uid: str) -> str:
+    return str(undo_handoff(store, studio, uid, store.records.get(uid, UndoChoice).round))
 
 
-def _prelabel(services: Services, uid: str) -> str:
-    study = services.store.studies.get(uid)
-    keys = unlabelled(services, study).keys
-    return (
-        f"The model answered {len(keys) - prelabel(services, study, keys).total():,} of {len(keys):,} tasks."
-    )
+def _prelabel(store: Store, _: LabelStudio, uid: str) -> str:
+    study = store.studies.get(uid)
+    keys = unlabelled(store, study).keys
+    return f"The model answered {len(keys) - prelabel(store, study, keys).total():,} of {len(keys):,} tasks."
 
 
-OPERATIONS: dict[str, Callable[[Services, str], str]] = {
-    "certify": _certify,
-    "handoff": _handoff,
-    "undo": _undo,
-    "prelabel": _prelabel,
-}
+Operation = Callable[[Store, LabelStudio, str], str]
+OPERATIONS: frozendict[str, Operation] = frozendict(
+    certify=_certify, handoff=_handoff, undo=_undo, prelabel=_prelabel
+)
 
 
-def preview(services: Services, uid: str, name: str, round_: int | None = None) -> str:
+def preview(store: Store, studio: LabelStudio, uid: str, name: str, round_: int | None = None) -> str:
     """What the operation would do. Refuses as the operation itself would."""
     if name == "certify":
-        plan = plan_round(services, uid)
+        plan = plan_round(store, studio, uid)
         return str(plan) if plan else "A round is already open, and stays as it is."
     if name == "handoff":
-        return str(plan_handoff(services, uid))
+        return str(plan_handoff(store, studio, uid))
     if name == "prelabel":
-        return str(unlabelled(services, services.store.studies.get(uid)).estimate)
-    return describe_undo(plan_undo(services, uid, round_))
+        return str(unlabelled(store, store.studies.get(uid)).estimate)
+    return describe_undo(plan_undo(store, studio, uid, round_))
 
 
 def start(store: Store, uid: str, name: str, round_: int | None = None) -> Activity:
@@ -95,38 +88,42 @@ def start(store: Store, uid: str, name: str, round_: int | None = None) -> Activ
         store.records.drop(uid, Attempts)
         store.records.save(uid, UndoChoice(round_))
         store.jobs.schedule("operation", uid)
-        store.records.save(uid, activity := Activity(name, "Waiting for a worker.", now(), running=True))
+        store.records.save(
+            uid, activity := Activity(name, "Waiting for a worker.", store.now(), running=True)
+        )
     return activity
 
 
-def run(services: Services, uid: str) -> float | None:
+def run(store: Store, studio: LabelStudio, operations: Mapping[str, Operation], uid: str) -> float | None:
     """Each operation resumes where it stopped, so one that a dead worker left is simply run again."""
-    store = services.store
     if store.claims.is_held(f"operation:{uid}") or store.claims.is_held(f"start:{uid}"):
         return 0.5
     with store.claims.hold(f"operation:{uid}"):
         if (activity := store.records.get(uid, Activity)).running:
             try:
-                ended = Activity(activity.name, _attempt(services, uid, activity.name), now())
+                work = partial(operations[activity.name], store, studio, uid)
+                ended = Activity(activity.name, _attempt(store, uid, activity.name, work), store.now())
             except (*UNAVAILABLE, ClaimLost):
                 # The job comes due again, and the operation resumes.
                 raise
             except Exception as error:
-                ended = Activity(activity.name, _explain(activity.name, error), now(), failed=True)
+                ended = Activity(activity.name, _explain(activity.name, error), store.now(), failed=True)
             store.records.save(uid, ended)
             store.records.drop(uid, Attempts)
     store.jobs.schedule("round", uid)
     return None
 
 
-def _attempt(services: Services, uid: str, name: str) -> str:
-    store, told_at = services.store, 0.0
+def _attempt(store: Store, uid: str, name: str, work: Callable[[], str]) -> str:
+    told_at = 0.0
 
     def show(what: str, done: int, total: int) -> None:
         nonlocal told_at
         if time.monotonic() > told_at + 0.5:
             told_at = time.monotonic()
-            store.records.save(uid, Activity(name, f"{what}: {done:,} of {total:,}.", now(), running=True))
+            store.records.save(
+                uid, Activity(name, f"{what}: {done:,} of {total:,}.", store.now(), running=True)
+            )
 
     if (count := store.records.get(uid, Attempts).count) >= _ATTEMPTS:
         raise UserError(
@@ -135,7 +132,7 @@ def _attempt(services: Services, uid: str, name: str) -> str:
         )
     store.records.save(uid, Attempts(count + 1))
     with watched_by(show):
-        return OPERATIONS[name](services, uid)
+        return work()
 
 
 def _explain(name: str, error: Exception) -> str:
@@ -156,20 +153,23 @@ def end_if_abandoned(store: Store, uid: str) -> None:
         has_job = store.jobs.pending("operation", uid, [""])
         if not has_job and (last := store.records.get(uid, Activity)).running:
             text = f"The {last.name} was cut short, as by restoring a backup; start it again if it is wanted."
-            store.records.save(uid, Activity(last.name, text, now(), failed=True))
+            store.records.save(uid, Activity(last.name, text, store.now(), failed=True))
 
 
-def act_automatically(services: Services, uid: str) -> None:
-    """`auto_handoff`. A model version gets one round: retrying until one passes is the admin's decision."""
-    study, last = services.store.studies.get(uid), services.store.records.get(uid, Activity)
+def act_automatically(store: Store, studio: LabelStudio, uid: str) -> None:
+    study, last = store.studies.get(uid), store.records.get(uid, Activity)
     if not (study.settings.auto_handoff and study.connected) or last.running:
         return
-    just_failed = last.failed and now() - last.at < _RETRY_AUTOMATIC
-    if just_failed or services.store.claims.is_held(f"handoff:{uid}"):
+    just_failed = last.failed and store.now() - last.at < _RETRY_AUTOMATIC
+    if just_failed or store.claims.is_held(f"handoff:{uid}"):
         return
-    report = live_report(services, uid)
-    untried = all(round_.version != study.version for round_ in study.rounds)
-    if report.handoff.status == "certified" and not report.handoff.collecting:
-        start(services.store, uid, "handoff")
-    elif report.handoff.status != "handed_off" and untried and is_ready(study, report):
-        start(services.store, uid, "certify")
+    report = live_report(store, studio, uid)
+    if name := automatic(study, report.handoff, prospect_of(report).is_ready(study)):
+        start(store, uid, name)
+
+
+def offers(store: Store, uid: str, handoff: Handoff) -> list[str]:
+    """The operations that may be started now."""
+    study, cells = store.tasks.tally(uid)
+    auditing = bool(study.rounds) and load_round(store, study, cells).audit_is_open()
+    return [*offered(study, handoff, auditing), "prelabel"] if study.connected else []

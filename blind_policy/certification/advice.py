@@ -1,29 +1,62 @@
-"""Where the handoff stands, and what the admin should do about it."""
+"""Words how the handoff stands, and what the admin should do about it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from blind_policy.certification.audit import Audit
-from blind_policy.certification.rounds import Stage, certificate_of, looks_ready
+from blind_policy.certification.stages import Stage, certificate_of
+from blind_policy.certification.standing import Standing
+from blind_policy.certification.status import Handoff
+from blind_policy.errors import UserError
 from blind_policy.estimates import Share, wilson
-from blind_policy.report.model import Figures, Handoff
+from blind_policy.ledger import task_id
 from blind_policy.study import Evidence, Round, Study
 
 _OUTSIDE_QUEUE = 0.1
 
 
-def is_ready(study: Study, figures: Figures) -> bool:
-    """Whether a round is worth opening, for the whole corpus or for the model's confident part."""
-    bands = reversed(figures.calibration.bands) if figures.calibration else []
-    confident = [(round(band.agreement.value * band.n), band.n) for band in bands]
-    bar = study.settings.end_human_annotation_agreement, study.settings.minimum_blind_sample
-    return looks_ready([(figures.blind.agree, figures.blind.n)], *bar) or looks_ready(confident, *bar)
-
-
-def before_any_round(study: Study, figures: Figures) -> Handoff:
+def before_any_round(study: Study, ready: bool) -> Handoff:
     advice = (
         f"Blind agreement looks good enough to try a handoff: run `blind-policy certify {study.project}`."
     )
-    return Handoff(advice=[advice] if is_ready(study, figures) else [])
+    return Handoff(advice=[advice] if ready else [])
+
+
+def of_round(standing: Standing, wave: Collection[str]) -> Handoff:
+    study, round_ = standing.study, standing.round
+    command = f"`blind-policy certify {study.project}`"
+    if round_.state == "opening":
+        advice = f"The round is being opened. If that was interrupted, run {command}."
+        return Handoff("collecting", advice=[advice], round=round_.number)
+    if round_.state in ("stale", "abandoned"):
+        advice = (
+            f"The model, prompt, label config or the bar changed after round {round_.number} opened, which "
+            f"voids it. Run {command} for a new one."
+        )
+        return Handoff("stale", advice=[advice], round=round_.number, threshold=round_.threshold)
+    if round_.handed:
+        handoff = _after_handoff(study, round_, standing.audit())
+    else:
+        handoff = during_round(study, round_, standing.stage, standing.spoilt())
+    if head := standing.being_labelled():
+        handoff.queue = [task_id(key) for key in (*head.fresh, *head.skipped) if key in wave]
+    return handoff
+
+
+def require_certificate(study: Study, handoff: Handoff) -> None:
+    if handoff.status in ("certified", "handed_off"):
+        return
+    if handoff.status == "not_started":
+        why = f"run `blind-policy certify {study.project}`, and label its Blind queue."
+    elif handoff.status == "collecting" and handoff.threshold:
+        expected = handoff.labels_expected
+        more = f"about {expected:,} more are expected" if expected else "more are needed"
+        why = (
+            f"round {handoff.round} has {handoff.labels:,} blind labels and a lower bound of "
+            f"{handoff.low:.0%}, against {handoff.threshold:.0%}; {more} from the Blind queue."
+        )
+    else:
+        why = handoff.advice[0][0].lower() + handoff.advice[0][1:]
+    raise UserError(f"Project {study.project} has no current certificate: {why}")
 
 
 def during_round(study: Study, round_: Round, stage: Callable[[int], Stage], spoilt: int) -> Handoff:
@@ -82,15 +115,7 @@ def _hindrances(current: Stage, handoff: Handoff, spoilt: int) -> list[str]:
     return found
 
 
-def when_stale(study: Study, round_: Round) -> Handoff:
-    advice = (
-        f"The model, prompt, label config or the bar changed after round {round_.number} opened, which voids "
-        f"it. Run `blind-policy certify {study.project}` for a new one."
-    )
-    return Handoff("stale", advice=[advice], round=round_.number, threshold=round_.threshold)
-
-
-def after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
+def _after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
     assert round_.handed is not None
     handoff = _describing(round_, round_.handed)
     handoff.labels, handoff.agree = round_.handed.n, round_.handed.n - round_.handed.misses

@@ -7,21 +7,16 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from blind_policy.certification.audit import MINIMUM, examine
-from blind_policy.certification.rounds import (
-    Stage,
-    audit_order,
-    audited,
-    certificate_of,
-    drawn_orders,
-    first_blind,
-    is_stale,
-    member_state,
-)
+from blind_policy.certification.draws import audit_order, drawn_orders
+from blind_policy.certification.members import audited, first_blind, member_state
+from blind_policy.certification.rounds import is_stale
+from blind_policy.certification.stages import Stage, certificate_of
+from blind_policy.certification.states import allows
 from blind_policy.classification import classify
 from blind_policy.errors import UserError
 from blind_policy.exposure import was_handed
 from blind_policy.ledger import Task, task_id
-from blind_policy.study import Evidence, Round, RoundState, Study
+from blind_policy.study import Evidence, Round, Study
 
 
 class EarlierRound(Struct):
@@ -69,6 +64,17 @@ class Certificate(Struct):
     earlier_rounds: list[EarlierRound]
     follows_another_study: bool
     format: int = 1
+
+    def require_valid(self) -> None:
+        if self.revoked:
+            raise UserError("The certificate is revoked.")
+        if not self.holds:
+            raise UserError(
+                "The labels do not support the claim. An export proves it only once its drawn tasks have "
+                "all their labels."
+            )
+        if self.state in ("stale", "abandoned"):
+            raise UserError(f"The certificate is {self.state}.")
 
 
 def prove(study: Study, tasks: Iterable[Task]) -> Certificate:
@@ -142,9 +148,9 @@ def _audit_revokes(study: Study, round_: Round, held_back: Mapping[str, bool | N
     return round_.handed is not None and examine([held_back[key] for key in order], round_.threshold).revokes
 
 
-def _state(study: Study, round_: Round, revoked: bool) -> RoundState:
+def _state(study: Study, round_: Round, revoked: bool) -> str:
     """The stored state, unless the labels or the study's history give a worse one."""
-    if round_.state in ("opening", "collecting", "closed"):
+    if allows(round_, "void"):
         superseded = round_.number < len(study.rounds)
         return "abandoned" if superseded else "stale" if is_stale(study, round_) else round_.state
     return "revoked" if revoked and round_.state != "undone" else round_.state

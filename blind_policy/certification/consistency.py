@@ -6,6 +6,7 @@ from math import isclose
 from msgspec.structs import replace
 
 from blind_policy.certification.rounds import new_round
+from blind_policy.certification.states import STATES, allows
 from blind_policy.classification import is_machine_label
 from blind_policy.errors import UserError
 from blind_policy.exposure import was_handed
@@ -13,7 +14,6 @@ from blind_policy.ledger import Task
 from blind_policy.settings import Settings
 from blind_policy.study import Round, Study
 
-_HANDED = ("handing_off", "handed_off", "undone", "revoked")
 _LONGEST_SALT = 64
 
 
@@ -30,6 +30,8 @@ def check_rounds(study: Study) -> None:
 def _round_fault(study: Study, number: int, round_: Round) -> str | None:
     if round_.number != number:
         return f"calls itself round {round_.number}"
+    if round_.state not in STATES:
+        return "is in a state that no round has"
     try:
         bar = {"confidence": round_.confidence, "end_human_annotation_agreement": round_.threshold}
         settings = Settings().changed(bar)
@@ -48,7 +50,7 @@ def _round_fault(study: Study, number: int, round_: Round) -> str | None:
         return "passed cuts that it does not have"
     if passed and not 0 < len(round_.salt.encode()) <= _LONGEST_SALT:
         return "has no valid salt"
-    if (round_.handed is not None) != (round_.state in _HANDED):
+    if (round_.handed is not None) != allows(round_, "undo"):
         return f"is {round_.state}, but has {'a' if round_.handed else 'no'} handoff"
     if round_.handed and (round_.handed.cut not in passed or round_.handed_at < round_.opened_at):
         return "handed over tasks that it had not certified"

@@ -7,7 +7,9 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from blind_policy.certification.audit import audit_size
-from blind_policy.certification.rounds import audit_order, awaits_label, member_state
+from blind_policy.certification.draws import audit_order
+from blind_policy.certification.members import awaits_label, member_state
+from blind_policy.certification.states import allows
 from blind_policy.classification import HANDOFF_PREFIX, classify, is_corrected, is_machine_label
 from blind_policy.errors import UserError
 from blind_policy.exposure import is_labelled, lacks_labels, was_handed
@@ -35,6 +37,30 @@ def is_open(study: Study, round_: Round, cut: int, task: Task) -> bool:
     if task.rounds.get(round_.number, cut + 1) > cut:
         return False
     return member_state(round_, replace(task, covered=0), classify(study, task)) == "open"
+
+
+def to_hand_over(study: Study, round_: Round, cut: int, tasks: Iterable[Task]) -> list[Task]:
+    if round_.handed:
+        return [t for t in tasks if t.covered == round_.number and not (t.deleted or is_labelled(t))]
+    return [task for task in tasks if is_open(study, round_, cut, task)]
+
+
+def may_begin(round_: Round) -> bool:
+    return allows(round_, "hand_off")
+
+
+def require_begun(round_: Round) -> None:
+    if not allows(round_, "finish"):
+        raise UserError("The certificate went stale before anything was written; run `blind-policy certify`.")
+
+
+def is_finished(round_: Round) -> bool:
+    """Whether its machine labels are all written, and its certificate stands."""
+    return allows(round_, "revoke")
+
+
+def any_unfinished(study: Study) -> bool:
+    return any(allows(round_, "finish") for round_ in study.rounds)
 
 
 def coverable(study: Study, round_: Round, cut: int, members: Sequence[Task]) -> list[Task]:

@@ -6,6 +6,9 @@ from datetime import date, timedelta
 
 from msgspec.structs import asdict, replace
 
+from blind_policy.cells import Cells, ExcludedCell, FailureCell, GroupCell, ReactionCell, TasksCell
+from blind_policy.certification.rounds import Prospect
+from blind_policy.certification.status import Handoff
 from blind_policy.report.agreement import (
     GAP_MINIMUM,
     adjusted_gap,
@@ -17,40 +20,39 @@ from blind_policy.report.agreement import (
 from blind_policy.report.annotators import annotators_of, learning_of
 from blind_policy.report.ceiling import ALT_TEST_PEOPLE, ALT_TEST_TASKS, ceiling_of
 from blind_policy.report.dataset import calibration_of, shares_of
-from blind_policy.report.model import Figures, Handoff, Report
+from blind_policy.report.model import Figures, Report
 from blind_policy.report.pace import Times
 from blind_policy.report.soundness import soundness_of
 from blind_policy.report.verdict import verdict, warnings
 from blind_policy.study import Study
-from blind_policy.tally import Cells
 
-__all__ = ["Report", "build_report"]
+__all__ = ["Report", "build_report", "prospect_of"]
 
 
 def build_report(
     study: Study, cells: Cells, names: Mapping[str, str] | None = None, handoff: Handoff | None = None
 ) -> Report:
     """`names` are the annotators' by id. A study made up for a file from elsewhere has no uid."""
-    used = [name for name in study.versions if cells.rows(name, "group") or cells.rows(name, "reaction")]
+    counted = {cell.version for cell in cells if isinstance(cell, GroupCell | ReactionCell)}
+    used = [name for name in study.versions if name in counted]
     versions = {name: _figures(study, cells, name, names or {}) for name in used}
     main = study.version
     if not study.uid:
         main = max(versions, key=lambda name: versions[name].blind.n + versions[name].shown.n, default="")
     current = versions.get(main) or _figures(study, cells, main, {})
     reactions: Counter[str] = Counter()
-    for dimension, _, reaction, count in (row for name in used for row in cells.rows(name, "reaction")):
-        reactions[reaction] += count * (dimension == "all")
-    tasks = cells.counts("", "tasks")
+    for cell, count in (pair for name in used for pair in cells.of(ReactionCell, name)):
+        reactions[cell.reaction] += count * (cell.dimension == "all")
     report = Report(
         **asdict(replace(current, relabels=relabels_of(reactions))),
-        excluded=dict(cells.counts("", "excluded")),
+        excluded={cell.reason: count for cell, count in cells.of(ExcludedCell)},
         soundness=soundness_of(cells, current.blind, current.shown, study.settings.blind_rate),
         handoff=handoff or Handoff(),
         project=study.project if study.uid else None,
         title=study.title,
         display=study.settings.display if study.uid else None,
-        tasks=tasks.total(),
-        blind_tasks=tasks[True] if study.uid else None,
+        tasks=cells[TasksCell(True)] + cells[TasksCell(False)],
+        blind_tasks=cells[TasksCell(True)] if study.uid else None,
         versions=list(versions.values()),
     )
     report.verdict = verdict(report)
@@ -86,7 +88,7 @@ def _figures(study: Study, cells: Cells, version: str, names: Mapping[str, str])
         pace=times.pace(),
         shares=shares_of(cells, version),
         calibration=calibration_of(cells, version),
-        model_failures=dict(cells.counts(version, "failure")),
+        model_failures={cell.reason: count for cell, count in cells.of(FailureCell, version)},
         missing={},
     )
     figures.missing = _missing(figures)
@@ -125,3 +127,9 @@ def _missing(figures: Figures) -> dict[str, str]:
         "calibration": (figures.calibration, "no blind label has an answer with a confidence"),
     }
     return {name: why for name, (present, why) in reasons.items() if not present}
+
+
+def prospect_of(figures: Figures) -> Prospect:
+    bands = reversed(figures.calibration.bands) if figures.calibration else []
+    confident = [(round(band.agreement.value * band.n), band.n) for band in bands]
+    return Prospect((figures.blind.agree, figures.blind.n), (figures.drawn.agree, figures.drawn.n), confident)

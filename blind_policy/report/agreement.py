@@ -6,8 +6,16 @@ from collections.abc import Iterable
 from msgspec import Struct
 from msgspec.structs import asdict, astuple
 
+from blind_policy.cells import (
+    AcceptedCell,
+    Cells,
+    GroupCell,
+    IdenticalCell,
+    LateCell,
+    MarginCell,
+    ReactionCell,
+)
 from blind_policy.estimates import Interval, Share, Z, clustered_share, difference, kappa, totals, wilson
-from blind_policy.tally import Cells
 
 GAP_MINIMUM = 5
 
@@ -120,12 +128,12 @@ def gap_of(
 def groups_of(cells: Cells, version: str) -> defaultdict[str, defaultdict[object, Group]]:
     """By dimension, then by level."""
     groups: defaultdict[str, defaultdict[object, Group]] = defaultdict(lambda: defaultdict(Group))
-    for dimension, level, kind, stratum, n, hits, count in cells.rows(version, "group"):
-        groups[dimension][level].strata[kind][stratum][n, hits] += count
-    for dimension, level, kind, accepted, count in cells.rows(version, "accepted"):
-        groups[dimension][level].accepted[kind, accepted] += count
-    for dimension, level, reaction, count in cells.rows(version, "reaction"):
-        groups[dimension][level].reactions[reaction] += count
+    for g, count in cells.of(GroupCell, version):
+        groups[g.dimension][g.level].strata[g.kind][g.stratum][g.labels, g.hits] += count
+    for a, count in cells.of(AcceptedCell, version):
+        groups[a.dimension][a.level].accepted[a.kind, a.accepted] += count
+    for r, count in cells.of(ReactionCell, version):
+        groups[r.dimension][r.level].reactions[r.reaction] += count
     return groups
 
 
@@ -141,25 +149,19 @@ def adjusted_gap(whole: Group, people: Iterable[Group]) -> Gap | None:
 
 def assigned_gap(cells: Cells, version: str, whole: Group) -> Gap | None:
     """With late suggestions put back, since they drop slow tasks from the shown arm alone."""
-    late = cells.rows(version, "late")
+    late = cells.of(LateCell, version)
     shown = defaultdict(
         Counter, {chance: Counter(clusters) for chance, clusters in whole.strata["shown"].items()}
     )
-    for chance, agrees, count in late:
-        shown[chance][1, int(agrees)] += count
+    for cell, count in late:
+        shown[cell.stratum][1, int(cell.agrees)] += count
     blind = whole.strata["blind"]
     pairs = [(shown[chance], blind[chance]) for chance in shown if chance is not None and chance in blind]
     return gap_of(pairs, True) if late else None
 
 
 def kappa_of(cells: Cells, version: str, kind: str) -> float | None:
-    people, model = (
-        {
-            label: count
-            for arm, who, label, count in cells.rows(version, "margin")
-            if (arm, who) == (kind, side)
-        }
-        for side in ("people", "model")
-    )
-    identical = cells.counts(version, "identical")[kind]
+    margins = [(cell, count) for cell, count in cells.of(MarginCell, version) if cell.kind == kind]
+    people, model = ({c.label: n for c, n in margins if c.who == who} for who in ("people", "model"))
+    identical = cells[IdenticalCell(version, kind)]
     return kappa(identical / sum(people.values()), people, model) if people else None

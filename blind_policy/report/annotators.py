@@ -8,10 +8,11 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import asdict
 
+from blind_policy.cells import Cells, LearningCell
 from blind_policy.estimates import NORMAL, Interval
 from blind_policy.report.agreement import Arm, Counts, Gap, Group, Part, gap_of
 from blind_policy.report.pace import Times
-from blind_policy.tally import REVEAL_BANDS, Cells
+from blind_policy.tally import REVEAL_BANDS
 
 _FAR_FASTER = 0.4
 _SMALL_GAP = 0.15
@@ -70,9 +71,9 @@ def annotators_of(groups: Mapping[object, Group], times: Times, names: Mapping[s
 def learning_of(cells: Cells, version: str) -> Learning | None:
     bands: defaultdict[int, Group] = defaultdict(Group)
     people: defaultdict[str, tuple[Counts, Counts]] = defaultdict(lambda: (Counter(), Counter()))
-    for person, band, agrees, count in cells.rows(version, "learning"):
-        bands[band].strata["blind"][None][1, int(agrees)] += count
-        people[person][band == 0][1, int(agrees)] += count
+    for cell, count in cells.of(LearningCell, version):
+        bands[cell.band].strata["blind"][None][1, int(cell.agrees)] += count
+        people[cell.person][cell.band == 0][1, int(cell.agrees)] += count
     if len(bands) < 2:
         return None
     ends = dict(pairwise(REVEAL_BANDS))

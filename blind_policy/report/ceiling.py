@@ -5,8 +5,8 @@ from math import sqrt
 
 from msgspec import Struct
 
+from blind_policy.cells import Cells, ContestCell, MatchingCell, PairableCell, PairsCell
 from blind_policy.estimates import Interval, Share, clustered_share, student_cdf, wilson
-from blind_policy.tally import Cells
 
 ALT_TEST_PEOPLE = 3
 ALT_TEST_TASKS = 30
@@ -35,9 +35,9 @@ class Ceiling(Struct):
 def ceiling_of(cells: Cells, version: str, threshold: float) -> Ceiling | None:
     pairs: Counter[tuple[int, int]] = Counter()
     model: Counter[tuple[int, int]] = Counter()
-    for labels, agreeing_pairs, hits, count in cells.rows(version, "pairs"):
-        pairs[labels * (labels - 1) // 2, agreeing_pairs] += count
-        model[labels, hits] += count
+    for cell, count in cells.of(PairsCell, version):
+        pairs[cell.labels * (cell.labels - 1) // 2, cell.agreeing] += count
+        model[cell.labels, cell.hits] += count
     if not pairs:
         return None
     value, size = clustered_share(pairs)
@@ -58,17 +58,17 @@ def ceiling_of(cells: Cells, version: str, threshold: float) -> Ceiling | None:
 
 def _alpha(cells: Cells, version: str) -> float | None:
     """Krippendorff's alpha for nominal labels."""
-    given = cells.counts(version, "pairable")
-    n = given.total()
-    expected = n * n - sum(count * count for count in given.values())
-    matching = sum(count * same / (labels - 1) for labels, same, count in cells.rows(version, "matching"))
+    given = [count for _, count in cells.of(PairableCell, version)]
+    n = sum(given)
+    expected = n * n - sum(count * count for count in given)
+    matching = sum(count * cell.same / (cell.labels - 1) for cell, count in cells.of(MatchingCell, version))
     return 1 - (n - 1) * (n - matching) / expected if expected else None
 
 
 def _alt_test(cells: Cells, version: str) -> AltTest | None:
     contests: defaultdict[str, Counter[int]] = defaultdict(Counter)
-    for person, lead, count in cells.rows(version, "contest"):
-        contests[person][lead] += count
+    for cell, count in cells.of(ContestCell, version):
+        contests[cell.person][cell.lead] += count
     people = [leads for leads in contests.values() if leads.total() >= ALT_TEST_TASKS]
     if len(people) < ALT_TEST_PEOPLE:
         return None

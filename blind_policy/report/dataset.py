@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 
 from msgspec import Struct
 
+from blind_policy.cells import CalibrationCell, Cells, ClassifiedCell, ShareCell
 from blind_policy.estimates import Interval, Share, prediction_powered, wilson
 from blind_policy.report.agreement import GAP_MINIMUM, ratio
-from blind_policy.tally import Cells
 
 
 class LabelShare(Struct):
@@ -40,11 +40,11 @@ class Calibration(Struct):
 
 def shares_of(cells: Cells, version: str) -> list[LabelShare]:
     """The arm "both" holds the shown labels of tasks that also have a blind one."""
-    tasks = cells.counts(version, "classified")
+    tasks = Counter({(cell.control, cell.arm): n for cell, n in cells.of(ClassifiedCell, version)})
     given: defaultdict[tuple[str, str], Counter[tuple[str, str]]] = defaultdict(Counter)
-    for control, label, arm, person, model, count in cells.rows(version, "share"):
-        for who, gave in (("person", person), ("model", model), ("both", person and model)):
-            given[control, label][arm, who] += count * gave
+    for cell, times in cells.of(ShareCell, version):
+        for who, gave in (("person", cell.person), ("model", cell.model), ("both", cell.person & cell.model)):
+            given[cell.control, cell.label][cell.arm, who] += times * gave
     shares = []
     for (control, label), count in sorted(given.items()):
         n, rest = tasks[control, "blind"], tasks[control, "shown"]
@@ -68,7 +68,7 @@ def shares_of(cells: Cells, version: str) -> list[LabelShare]:
 
 
 def calibration_of(cells: Cells, version: str) -> Calibration | None:
-    counts = cells.counts(version, "calibration")
+    counts = Counter({(cell.band, cell.of): n for cell, n in cells.of(CalibrationCell, version)})
     bands = []
     for level in sorted({level for level, _ in counts}):
         n = counts[level, "agree"] + counts[level, "disagree"]

@@ -1,18 +1,14 @@
 """The report's fields, which are the public JSON."""
 
-from typing import Literal
-
 from msgspec import Struct
 
-from blind_policy.certification.audit import Audit
+from blind_policy.certification.status import Handoff
 from blind_policy.report.agreement import Arm, Gap, Part, Relabels, SuggestedArm
 from blind_policy.report.annotators import Annotator, Learning
 from blind_policy.report.ceiling import Ceiling
 from blind_policy.report.dataset import Calibration, LabelShare
 from blind_policy.report.pace import Pace
 from blind_policy.report.soundness import Soundness
-
-Status = Literal["not_started", "collecting", "certified", "failed", "stale", "handed_off", "revoked"]
 
 
 class Figures(Struct):
@@ -40,27 +36,6 @@ class Figures(Struct):
     calibration: Calibration | None
     model_failures: dict[str, int]
     missing: dict[str, str]
-
-
-class Handoff(Struct):
-    """`low` is the lower bound on agreement for the `covered` tasks, whose confidence is `cut` or more."""
-
-    status: Status = "not_started"
-    queue: list[int] = []
-    advice: list[str] = []
-    round: int | None = None
-    threshold: float | None = None
-    collecting: bool = False
-    labels: int = 0
-    agree: int = 0
-    low: float | None = None
-    labels_expected: int | None = None
-    population: int = 0
-    covered: int = 0
-    machine_labels: int = 0
-    cut: float | None = None
-    audit: Audit | None = None
-    link: str | None = None
 
 
 class Usage(Struct):

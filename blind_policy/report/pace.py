@@ -6,8 +6,9 @@ from math import exp, sqrt
 
 from msgspec import Struct
 
+from blind_policy.cells import Cells, PaceCell
 from blind_policy.estimates import Interval, Z
-from blind_policy.tally import LOG_UNIT, Cells
+from blind_policy.tally import LOG_UNIT
 
 _MINIMUM = 5
 
@@ -29,9 +30,9 @@ class Times:
         self._sums: defaultdict[str, defaultdict[int, defaultdict[str, Sums]]] = defaultdict(
             lambda: defaultdict(lambda: defaultdict(lambda: [0, 0, 0]))
         )
-        for person, length, arm, power, value in cells.rows(version, "pace"):
-            for name in (arm, "shown") if arm == "accepted" else (arm,):
-                self._sums[person][length][name][power] += value
+        for cell, value in cells.of(PaceCell, version):
+            for arm in (cell.arm, "shown") if cell.arm == "accepted" else (cell.arm,):
+                self._sums[cell.person][cell.length][arm][cell.power] += value
 
     def pace(self) -> Pace | None:
         strata = [arms for lengths in self._sums.values() for arms in lengths.values()]

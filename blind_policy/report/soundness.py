@@ -1,12 +1,13 @@
 """Whether the study ran as planned, and whether it is large enough."""
 
+from collections import Counter
 from math import ceil, sqrt
 
 from msgspec import Struct
 
+from blind_policy.cells import Cells, ReachedCell, SubmittedCell
 from blind_policy.estimates import NORMAL, Share, difference, labels_for_power
 from blind_policy.report.agreement import GAP_MINIMUM, Arm, ratio
-from blind_policy.tally import Cells
 
 # The report is read again and again, so a flag has to be rarer than the usual 5%.
 _SURPRISING = 0.001
@@ -34,15 +35,15 @@ class Soundness(Struct):
 
 
 def soundness_of(cells: Cells, blind: Arm, shown: Arm, blind_rate: float) -> Soundness:
-    reached = cells.rows("", "reached")
-    tasks = sum(count for _, _, count in reached)
-    expected = sum(chance * count for chance, _, count in reached)
-    observed = sum(count for _, is_blind, count in reached if is_blind)
-    variance = sum(chance * (1 - chance) * count for chance, _, count in reached)
+    reached = cells.of(ReachedCell)
+    tasks = sum(count for _, count in reached)
+    expected = sum(cell.chance * count for cell, count in reached)
+    observed = sum(count for cell, count in reached if cell.blind)
+    variance = sum(cell.chance * (1 - cell.chance) * count for cell, count in reached)
     # The normal approximation is too eager until a few blind tasks are expected.
     p = 2 * NORMAL.cdf(-max(0, abs(observed - expected) - 0.5) / sqrt(variance)) if variance >= 4 else None
 
-    submitted = cells.counts("", "submitted")
+    submitted = Counter({(cell.withheld, cell.skipped): n for cell, n in cells.of(SubmittedCell)})
     sizes = {arm: submitted[arm, True] + submitted[arm, False] for arm in (True, False)}
     skips = {arm: Skips(submitted[arm, True], ratio(submitted[arm, True], n)) for arm, n in sizes.items()}
     uneven = False

@@ -12,16 +12,14 @@ from functools import partial
 import httpx
 
 from backend.clock import iso, now
-from backend.handoff import rounds as certification
-from backend.handoff.handing_over import hand_off, plan_handoff
+from backend.handoff.handing_over import hand_off
 from backend.local.processes import Process, answers, free_port
-from backend.projects import connecting as connection
 from backend.store import UNAVAILABLE
-from backend.sync.reconcile import reconcile
 from backend.worker import operations
+from blind_policy.cells import Cells
 from blind_policy.classification import classify
 from blind_policy.errors import UserError
-from blind_policy.tally import Cells, count_tasks
+from blind_policy.tally import count_tasks
 from tests.support import choices, eventually
 from tests.support.blind_queue import label_a_wave
 from tests.support.model_server import ModelServer, completion, first_choice
@@ -72,7 +70,7 @@ class Chaos(ExitStack):
         self.await_servers()
         services = self.services = self.stack.services
         self.studio.add(self.count)
-        self.uid = connection.connect(services, 1, f"http://127.0.0.1:{self.ports[0]}", {}).study.uid
+        self.uid = services.connect(1, f"http://127.0.0.1:{self.ports[0]}", {}).study.uid
         self.http = self.enter_context(httpx.Client(auth=services.ml_login(), timeout=30))
         self.secret = next(iter(self.studio.kept["webhooks"].values()))["headers"]
         self.pins, self.display = self.read_pins(), "blind_sample"
@@ -91,14 +89,14 @@ class Chaos(ExitStack):
                 self.label(task)
             if part == 1:
                 self.webhook("TASKS_CREATED", tasks=self.studio.add(self.count // 4 + 100))
-                patiently(lambda: reconcile(services, self.uid))
+                patiently(lambda: services.reconcile(self.uid))
                 self.pins = patiently(self.read_pins) | self.pins
         # Without a safeguard, the round may never pass.
         if not self.sabotage:
             self.hand_off()
         self.studio.failing, self.model.behaviour = 0, first_choice
         self.await_servers()
-        patiently(lambda: reconcile(services, self.uid))
+        patiently(lambda: services.reconcile(self.uid))
         eventually(lambda: not services.store.events.waiting(), 120)
         return self
 
@@ -108,7 +106,7 @@ class Chaos(ExitStack):
     def switch(self, display):
         self.studio.failing = 0
         self.await_servers()
-        patiently(lambda: connection.change_settings(self.services, self.uid, {"display": display}))
+        patiently(lambda: self.services.change_settings(self.uid, {"display": display}))
         self.display, self.studio.failing = display, 0.1
 
     def strike(self):
@@ -184,12 +182,7 @@ class Chaos(ExitStack):
     def hand_off(self):
         services, uid = self.services, self.uid
         self.model.behaviour = first_choice
-        patiently(
-            lambda: (
-                (p := certification.plan_round(services, uid, False))
-                and certification.open_round(services, uid, p)
-            )
-        )
+        patiently(lambda: (p := services.plan_round(uid, False)) and services.open_round(uid, p))
         wave = partial(label_a_wave, self.studio, services, uid, partial(self.label, reserved=True))
         # Labels come before their answers on every machine, not only on a busy one.
         self.model.delay = 1
@@ -207,7 +200,9 @@ class Chaos(ExitStack):
         for number in (2, 3):
             self.processes[number].stop(signal.SIGKILL)
             self.start(number)
-        patiently(lambda: hand_off(services, uid, plan_handoff(services, uid)), 180)
+        patiently(
+            lambda: hand_off(services.store, services.label_studio, uid, services.plan_handoff(uid)), 180
+        )
 
     def violations(self):
         store, tasks = self.stack.store, self.studio.tasks.values()

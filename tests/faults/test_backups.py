@@ -7,9 +7,6 @@ import signal
 
 import pytest
 
-from backend.projects import connecting as connection
-from backend.reporting.live import live_report
-from backend.sync.reconcile import reconcile
 from tests.support import ROOT, eventually
 from tests.support.stack import Stack, no_label_studio
 from tests.support.stand_in_studio import StandInStudio
@@ -81,14 +78,14 @@ def test_lost_tally_is_rebuilt_and_a_new_rule_recounts(stack):
 def test_rollback_is_noticed_and_its_labels_are_excluded(tmp_path, model, witness):
     with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
         tasks = studio.add(10)
-        uid = connection.connect(stack.services, 1, stack.url, {}).study.uid
+        uid = stack.services.connect(1, stack.url, {}).study.uid
         eventually(lambda: all(record.answers for record in stack.store.tasks.scan(uid)))
         studio.store(tasks[0], "annotations", annotation(tasks[0], "Positive"))
-        reconcile(stack.services, uid)
+        stack.services.reconcile(uid)
         shutil.copytree(tmp_path / "redis", tmp_path / "earlier")
 
         studio.store(tasks[1], "annotations", annotation(tasks[1], "Positive"))
-        reconcile(stack.services, uid)
+        stack.services.reconcile(uid)
         stack.kill()
         stack.redis.stop(signal.SIGKILL)
         shutil.rmtree(tmp_path / "redis")
@@ -98,10 +95,10 @@ def test_rollback_is_noticed_and_its_labels_are_excluded(tmp_path, model, witnes
             stack.cli("report", 1)
         else:
             next(iter(studio.kept["webhooks"].values()))["headers"].pop("X-Blind-Policy-Mark")
-            reconcile(stack.services, uid)
+            stack.services.reconcile(uid)
         studio.store(tasks[2], "annotations", annotation(tasks[2], "Positive"))
-        reconcile(stack.services, uid)
-        report = live_report(stack.services, uid)
+        stack.services.reconcile(uid)
+        report = stack.services.live_report(uid)
         assert (report.blind.n, report.excluded, report.blind_tasks) == (
             2,
             {"uncertain_after_rollback": 1},
@@ -111,7 +108,7 @@ def test_rollback_is_noticed_and_its_labels_are_excluded(tmp_path, model, witnes
 
 def test_restore_with_many_changed_tasks_takes_one_export(tmp_path, model):
     with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
-        uid = connection.connect(stack.services, 1, stack.url, {}).study.uid
+        uid = stack.services.connect(1, stack.url, {}).study.uid
         stack.kill()
         stack.cli("backup", 1, "-o", "study.gz")
         stack.cli("delete", 1, "--yes")
@@ -126,12 +123,12 @@ def test_restore_with_many_changed_tasks_takes_one_export(tmp_path, model):
 
 def test_mark_moves_with_each_write_and_rests_while_idle(tmp_path, model):
     with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
-        uid = connection.connect(stack.services, 1, stack.url, {}).study.uid
+        uid = stack.services.connect(1, stack.url, {}).study.uid
         stack.kill()
         (hook,) = studio.kept["webhooks"]
 
         def mark():
-            reconcile(stack.services, uid)
+            stack.services.reconcile(uid)
             return int(studio.kept["webhooks"][hook]["headers"]["X-Blind-Policy-Mark"])
 
         idle = mark()

@@ -10,18 +10,18 @@ import pytest
 from msgspec.structs import replace
 
 from backend.answering.pool import Urgency
-from backend.handoff import rounds as certification
 from backend.label_studio.payloads import TaskPayload
 from backend.local.processes import Process
-from backend.projects import connecting as connection
-from backend.store import Store, claims
 from backend.store.claims import ClaimLost
+from backend.tuning import USUAL
 from backend.write_guard import before_write
 from tests.support import eventually
 from tests.support.blind_queue import label_a_wave
 from tests.support.stack import BIN, Stack
 from tests.support.stand_in_studio import StandInStudio
 from tests.support.wire import WireStudy, annotation, task
+
+LIFETIME = 3
 
 
 class Studio(StandInStudio):
@@ -47,9 +47,8 @@ def studio():
 
 
 @pytest.fixture
-def stack(tmp_path, studio, model, monkeypatch):
-    monkeypatch.setattr(claims, "_LIFETIME", 3)
-    with Stack(tmp_path, studio.variables | model.variables, serve=False) as stack:
+def stack(tmp_path, studio, model):
+    with Stack(tmp_path, studio.variables | model.variables, serve=False, claim=LIFETIME) as stack:
         yield stack
 
 
@@ -68,14 +67,14 @@ def test_handoff_that_lost_its_claim_writes_no_label_and_resumes_when_run_again(
 
     with Stack(tmp_path, studio.variables | model.variables) as stack:
         services, _ = stack.services, studio.add(400)
-        uid = connection.connect(services, 1, stack.url, {}).study.uid
-        certification.open_round(services, uid, certification.plan_round(services, uid, False))
+        uid = services.connect(1, stack.url, {}).study.uid
+        services.open_round(uid, services.plan_round(uid, False))
         eventually(lambda: label_a_wave(studio, services, uid, agree))
 
         command = [BIN / "blind-policy", "handoff", "1"]
         with Process("The handoff", command, tmp_path / "handoff.log", stack.variables) as loser:
             loser.wait_until(studio.importing.is_set, 100)
-            stall(stack, claims._LIFETIME + 1)
+            stall(stack, USUAL.claim + 1)
             with stack.store.claims.hold(f"handoff:{uid}"):
                 studio.go_on.set()
                 eventually(lambda: "Stopped before writing" in loser.log.read_text())
@@ -86,7 +85,7 @@ def test_handoff_that_lost_its_claim_writes_no_label_and_resumes_when_run_again(
 
 
 def test_loser_is_stopped_during_the_outage_and_after_it(stack):
-    rival = Store(stack.variables["REDIS_URL"]).claims
+    rival = stack.other_services(claim=LIFETIME).store.claims
 
     def take_over():
         with rival.hold("handoff"):
@@ -95,7 +94,7 @@ def test_loser_is_stopped_during_the_outage_and_after_it(stack):
     with stack.store.claims.hold("handoff"):
         before_write()
         stack.redis.stop(signal.SIGKILL)
-        time.sleep(claims._LIFETIME)
+        time.sleep(LIFETIME)
         with pytest.raises(ClaimLost):
             before_write()
         stack.start_redis()
@@ -120,7 +119,7 @@ def test_loser_can_read_and_delete_its_snapshot_but_changes_nothing_else(stack, 
     ]
     with store.claims.hold("handoff"):
         next(export := label_studio.export(1, TaskPayload, 1))
-        stall(stack, claims._LIFETIME + 1)
+        stall(stack, LIFETIME + 1)
         studio.calls.clear()
         for write in writes:
             with pytest.raises(ClaimLost):
@@ -135,10 +134,10 @@ def test_paid_answer_is_kept_though_its_claim_was_lost(stack, model):
     s = WireStudy(stack.services, stack.url, [task()])
     study, payload = stack.store.studies.get(s.uid), msgspec.convert(s.tasks[0], TaskPayload)
     model.released.clear()
-    answers = stack.services.answers(study, study.version)
-    call = answers.request(s.uid, study.version, s.records()[payload.id], payload, Urgency.ANNOTATOR)
+    answers = stack.services.answers
+    call = answers.request(study, study.version, s.records()[payload.id], payload, Urgency.ANNOTATOR)
     eventually(lambda: model.requests)
-    stall(stack, claims._LIFETIME + 1)
+    stall(stack, LIFETIME + 1)
     model.released.set()
     call.result()
     assert study.version in s.records()[payload.id].answers and len(model.requests) == 1
@@ -149,7 +148,7 @@ def test_long_work_keeps_its_claim_and_checking_costs_no_request(stack):
         return stack.store.redis.info("stats")["total_commands_processed"]
 
     with stack.store.claims.hold("handoff"):
-        time.sleep(claims._LIFETIME + 1)
+        time.sleep(LIFETIME + 1)
         before = requests()
         for _ in range(10_000):
             before_write()

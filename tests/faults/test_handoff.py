@@ -3,16 +3,10 @@
 import pytest
 from werkzeug import Response
 
-from backend.handoff import machine_labels
-from backend.handoff import rounds as certification
-from backend.handoff.handing_over import hand_off, plan_handoff
-from backend.label_studio import client
-from backend.label_studio.client import LabelStudioError
+from backend.handoff.handing_over import hand_off
+from backend.label_studio import LabelStudioError
 from backend.progress import watched_by
-from backend.projects import connecting as connection
-from backend.projects.doctor import diagnose
 from backend.sync.changes import change_study
-from backend.sync.reconcile import reconcile
 from blind_policy.errors import UserError
 from tests.support import choices, eventually
 from tests.support.blind_queue import label_a_wave
@@ -39,18 +33,18 @@ class Studio(StandInStudio):
 
 
 @pytest.fixture
-def certified(tmp_path, model, monkeypatch):
-    monkeypatch.setattr(machine_labels, "_PAUSES", (0, 0, 0))
-    with Studio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
+def certified(tmp_path, model, request):
+    tuning = {"pauses": (0, 0, 0), **getattr(request, "param", {})}
+    with Studio(0) as studio, Stack(tmp_path, studio.variables | model.variables, **tuning) as stack:
         services, _ = stack.services, studio.add(1200)
-        uid = connection.connect(services, 1, stack.url, {}).study.uid
-        certification.open_round(services, uid, certification.plan_round(services, uid, False))
+        uid = services.connect(1, stack.url, {}).study.uid
+        services.open_round(uid, services.plan_round(uid, False))
 
         def agree(task):
             studio.store(task, "annotations", annotation(task, "Positive"))
 
         eventually(lambda: label_a_wave(studio, services, uid, agree))
-        yield studio, services, uid, plan_handoff(services, uid)
+        yield studio, services, uid, services.plan_handoff(uid)
 
 
 def machine_labels_in(studio):
@@ -63,7 +57,7 @@ def machine_labels_in(studio):
 def test_handoff_sits_out_server_errors_and_counts_each_label_once(certified):
     studio, services, uid, plan = certified
     studio.statuses = [500, None, 500, 500]
-    written = hand_off(services, uid, plan)
+    written = hand_off(services.store, services.label_studio, uid, plan)
     assert written == machine_labels_in(studio) == plan.covered - plan.audit and not studio.statuses
 
 
@@ -72,8 +66,8 @@ def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
     studio, services, uid, plan = certified
     studio.statuses = statuses
     with pytest.raises(LabelStudioError, match="`blind-policy handoff 1` resumes"):
-        hand_off(services, uid, plan)
-    hand_off(services, uid, plan_handoff(services, uid))
+        hand_off(services.store, services.label_studio, uid, plan)
+    hand_off(services.store, services.label_studio, uid, services.plan_handoff(uid))
     assert machine_labels_in(studio) == plan.covered - plan.audit
 
 
@@ -84,9 +78,9 @@ def test_handoff_whose_tasks_stay_unfinished_reports_no_success(certified, monke
         task["overlap"] = 2
     with monkeypatch.context() as patched, pytest.raises(UserError, match="still serves"):
         patched.setattr(studio, "_patch", lambda request, number: None)
-        hand_off(services, uid, plan)
+        hand_off(services.store, services.label_studio, uid, plan)
     assert services.store.studies.get(uid).rounds[0].state == "handing_off"
-    hand_off(services, uid, plan_handoff(services, uid))
+    hand_off(services.store, services.label_studio, uid, services.plan_handoff(uid))
     assert all(task["is_labeled"] for task in stuck if task["annotations"])
 
 
@@ -104,11 +98,11 @@ def test_no_check_takes_an_export_while_a_handoff_writes(certified, rolled_back)
         if rolled_back:
             studies.note_rollback(uid)
         during["before"] = studio.snapshots
-        diagnose(services, uid)
+        services.diagnose(uid)
         during.update(after=studio.snapshots, uncertain=studies.get(uid).uncertain_since is not None)
 
     with as_it_ends(check):
-        hand_off(services, uid, plan)
+        hand_off(services.store, services.label_studio, uid, plan)
     assert (during["after"], during["uncertain"]) == (during["before"], rolled_back)
     eventually(lambda: studio.snapshots > during["after"] and studies.get(uid).uncertain_since is None)
 
@@ -117,19 +111,23 @@ def test_switch_to_after_label_withdraws_suggestions_during_a_handoff(certified)
     studio, services, uid, plan = certified
     (shown,), left = studio.add(1), []
     studio.store(shown, "predictions", {"model_version": plan.round.version, "result": choices("Positive")})
-    reconcile(services, uid)
+    services.reconcile(uid)
 
     def switch():
         change_study(services.store, uid, {"display": "after_label"})
         left.append(eventually(lambda: not shown["predictions"], 10))
 
     with as_it_ends(switch):
-        hand_off(services, uid, plan)
+        hand_off(services.store, services.label_studio, uid, plan)
     assert left and machine_labels_in(studio) == plan.covered - plan.audit
 
 
-def test_import_that_is_too_large_for_one_request_is_split(certified, monkeypatch):
+@pytest.mark.parametrize("certified", [{"import_bytes": 100_000}], indirect=True)
+def test_import_that_is_too_large_for_one_request_is_split(certified):
     studio, services, uid, plan = certified
-    monkeypatch.setattr(client, "_IMPORT_BYTES", 100_000)
-    assert hand_off(services, uid, plan) == machine_labels_in(studio) == plan.covered - plan.audit
+    assert (
+        hand_off(services.store, services.label_studio, uid, plan)
+        == machine_labels_in(studio)
+        == plan.covered - plan.audit
+    )
     assert len(studio.imports) > 1 and max(studio.imports) <= 100_000

@@ -7,10 +7,11 @@ from collections import Counter
 
 import pytest
 
+from backend.clock import now
 from backend.local.processes import Process
-from backend.store import Store, jobs
 from backend.store.records import Activity
 from backend.worker import operations
+from blind_policy.study import SECOND
 from tests.support import eventually
 from tests.support.stack import Stack, no_label_studio
 from tests.support.wire import WireStudy
@@ -19,32 +20,36 @@ from tests.support.wire import WireStudy
 WORKER = """
 import os, signal, time
 import redis
-from backend.environment import Environment
 from backend.bootstrap import Services
-from backend.store import jobs
+from backend.environment import Environment
+from backend.tuning import Tuning
 from backend.worker import operations
-from backend.worker import threads as worker
 
-def reveal(services, uid, task):
-    services.store.redis.rpush("runs", uid)
-    while uid == "slow" and not services.store.redis.exists("go"):
+services = Services(Environment(), os.environ["REDIS_URL"], tuning=Tuning(lease=2, job_retry=0.2))
+store = services.store
+
+def reveal(job):
+    store.redis.rpush("runs", job.uid)
+    while job.uid == "slow" and not store.redis.exists("go"):
         time.sleep(0.05)
 
-def answer_labelled(services, uid, taken):
+def answer_labelled(uid, taken):
     if uid == "broken":
         raise ValueError
-    services.store.jobs.cancel("answer", uid, [job.task for job in taken])
+    store.jobs.cancel("answer", uid, [job.task for job in taken])
 
-def surprise(services, uid):
+def surprise(*_):
     raise ValueError(os.environ["WITHHELD"])
 
-def refused(services, uid):
+def refused(*_):
     raise redis.ResponseError("OOM")
 
-jobs._LEASE, jobs._RETRY = 2, 0.2
-worker.reveal, worker.answer_labelled = reveal, answer_labelled
-operations.OPERATIONS.update(handoff=surprise, undo=refused)
-worker.Worker(Services(Environment(), os.environ["REDIS_URL"])).start()
+def operate(job):
+    return operations.run(store, services.label_studio, {"handoff": surprise, "undo": refused}, job.uid)
+
+services.jobs |= {"reveal": (4, reveal), "operation": (3, operate)}
+services.batch_jobs["answer"] = answer_labelled
+services.start_worker()
 signal.pause()
 """
 
@@ -109,10 +114,8 @@ def test_request_for_later_than_the_lease_is_not_lost(stack):
     assert queue.pending("doctor", "1", [""]) and not queue.due()
 
 
-def test_worker_that_lost_its_lease_cannot_finish_the_job_for_its_successor(stack, monkeypatch):
-    monkeypatch.setattr(jobs, "_LEASE", 0.5)
-    monkeypatch.setattr(jobs.Jobs, "_renew_leases", lambda _: None)
-    loser, successor = stack.store.jobs, Store(stack.variables["REDIS_URL"]).jobs
+def test_worker_that_lost_its_lease_cannot_finish_the_job_for_its_successor(stack):
+    loser, successor = stack.store.jobs, stack.other_services(lambda: now() + 60 * SECOND).store.jobs
     loser.schedule("doctor", "1")
     (job,) = loser.take("doctor", 1)
     eventually(lambda: successor.take("doctor", 1))

@@ -26,6 +26,8 @@ from tests.support.stack import BIN, no_label_studio
 USER = """
 import pathlib, signal, sys
 from backend.local.redis_server import own_redis
+# A shell starts a background job with this signal ignored.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 with own_redis(pathlib.Path(sys.argv[1])):
     print("ready", flush=True)
     signal.pause()

@@ -6,39 +6,32 @@ import msgspec
 import pytest
 from werkzeug import Response
 
-from backend.answering.answers import retry_in
+from backend.answering.answers import worth_asking
 from backend.answering.pool import Urgency
 from backend.label_studio.payloads import TaskPayload
 from backend.local.processes import free_port
-from backend.suggesters import chat_server, remote, timeouts
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack, no_label_studio
 from tests.support.wire import WireStudy, task
 
 
-@pytest.fixture(autouse=True)
-def impatient(monkeypatch):
-    monkeypatch.setattr(chat_server, "_SECONDS", 1)
-    monkeypatch.setattr(remote, "_SECONDS", 1)
-
-
-def ask_often(folder, variables, **settings):
+def ask_often(folder, variables, tuning=frozendict(), **settings):
     """Gives the failure, whether it will be tried again, and the usage."""
-    with Stack(folder, variables | no_label_studio(), serve=False) as stack:
+    with Stack(folder, variables | no_label_studio(), serve=False, model=1, backend=1, **tuning) as stack:
         s = WireStudy(stack.services, stack.url, [task()], **settings)
         study, payload = stack.store.studies.get(s.uid), msgspec.convert(s.tasks[0], TaskPayload)
-        answers = stack.services.answers(study, study.version)
+        answers = stack.services.answers
         for _ in range(5):
             record = s.records()[payload.id]
-            if call := answers.request(s.uid, study.version, record, payload, Urgency.ANNOTATOR):
+            if call := answers.request(study, study.version, record, payload, Urgency.ANNOTATOR):
                 call.result()
         record = s.records()[payload.id]
-        again = retry_in(record, study.version) is not None
+        again = worth_asking(record, study.version)
         return record.failures[study.version].reason, again, stack.store.records.spent(s.uid)
 
 
 @pytest.mark.parametrize("how", ["silent", "gateway", "hangs up"])
-def test_language_model_that_times_out_is_asked_three_times_and_metered(tmp_path, model, monkeypatch, how):
+def test_language_model_that_times_out_is_asked_three_times_and_metered(tmp_path, model, how):
     def hang_up(_):
         raise OSError
 
@@ -47,9 +40,9 @@ def test_language_model_that_times_out_is_asked_three_times_and_metered(tmp_path
     elif how == "gateway":
         model.behaviour = lambda _: (504, b"<html>")
     else:
-        monkeypatch.setattr(timeouts, "_HANG_UP_SECONDS", 0)
         model.behaviour = hang_up
-    reason, again, (calls, prompted, replied) = ask_often(tmp_path, model.variables)
+    tuning = {"hang_up": 0} if how == "hangs up" else {}
+    reason, again, (calls, prompted, replied) = ask_often(tmp_path, model.variables, tuning)
     assert (reason, again, calls, len(model.requests)) == ("timed_out", False, 3, 3)
     assert prompted and replied
 
@@ -75,9 +68,8 @@ def test_backend_that_times_out_is_asked_three_times_and_counted(tmp_path, model
 
 
 @pytest.mark.parametrize("kind", ["language model", "backend"])
-def test_unreachable_server_is_forgiven_and_costs_nothing(tmp_path, model, monkeypatch, kind):
-    monkeypatch.setattr(chat_server, "_RETRIES", {})
+def test_unreachable_server_is_forgiven_and_costs_nothing(tmp_path, model, kind):
     nowhere = f"http://127.0.0.1:{free_port()}"
     settings = {"source_url": nowhere} if kind == "backend" else {}
     variables = model.variables | {"OPENAI_BASE_URL": nowhere}
-    assert ask_often(tmp_path, variables, **settings) == ("unreachable", True, (0, 0, 0))
+    assert ask_often(tmp_path, variables, {"retries": {}}, **settings) == ("unreachable", True, (0, 0, 0))

@@ -5,7 +5,6 @@ import random
 
 import pytest
 
-from backend.datasets.plain import export as plain_export
 from backend.datasets.reading import report_file
 from backend.json_array import read_array
 from blind_policy.errors import UserError
@@ -54,13 +53,12 @@ def test_large_export_equals_an_independent_count_however_it_is_saved(report):
     assert report(b"\xef\xbb\xbf" + json.dumps(tasks, indent=1).replace("\n", "\r\n").encode()) == found
 
 
-def test_control_that_turns_up_late_is_compared_on_every_task(report, monkeypatch):
+def test_control_that_turns_up_late_is_compared_on_every_task(report):
     tasks = list(simulated_tasks(2000))
     tasks[0]["annotations"][0]["result"] += choices("x", control="rare")
     tasks[-1]["predictions"][0]["result"] += choices("x", control="rare")
     whole = report(tasks)
-    monkeypatch.setattr(plain_export, "_PATTERNS_HELD", 1)
-    assert report(tasks) == whole and len(whole.by_control) == 2
+    assert report(tasks, patterns=1) == whole and len(whole.by_control) == 2
 
 
 def test_export_from_before_annotations_had_an_origin_or_a_parent(report):

@@ -13,7 +13,7 @@ from backend.label_studio.label_config import UnsupportedConfig
 from backend.local.programs import label_studio_program
 from backend.suggesters import prompt
 from backend.suggesters.files import File
-from backend.sync.changes import answerable, config_notes
+from backend.suggesters.versions import answerable, config_notes
 from blind_policy.study import Source
 from tests.method.world import World
 from tests.support import ROOT

@@ -2,7 +2,6 @@
 
 import pytest
 
-from backend.datasets.plain import export as plain_export
 from blind_policy.errors import UserError
 from tests.files.made import case, classes, label, prediction, task
 from tests.support import choices
@@ -45,13 +44,12 @@ def test_version_that_cannot_be_compared_is_named_beside_one_that_can(report, gi
     assert "'idle'" in found.warnings[-1] and why in found.warnings[-1]
 
 
-def test_version_that_answers_late_in_the_file_is_compared_on_every_task(report, monkeypatch):
+def test_version_that_answers_late_in_the_file_is_compared_on_every_task(report):
     tasks = list(simulated_tasks(1000))
     for each in tasks[:-1]:
         each["predictions"][0]["result"] = []
     whole = report(tasks)
-    monkeypatch.setattr(plain_export, "_PATTERNS_HELD", 1)
-    assert report(tasks) == whole and whole.blind.n + whole.shown.n == 1000
+    assert report(tasks, patterns=1) == whole and whole.blind.n + whole.shown.n == 1000
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import pytest
 
 from backend.datasets.plain import export as plain_export
-from backend.datasets.plain import twins as plain_twins
 from tests.files.made import classes, label, prediction, task
 from tests.support import choices
 from tests.support.exports import simulated_tasks
@@ -61,10 +60,9 @@ def test_twins_are_one_cluster(report):
     assert (twins.high - twins.low) / (apart.high - apart.low) == pytest.approx(2, abs=0.15)
 
 
-def test_task_listed_twice_counts_its_labels_once(report, monkeypatch):
-    monkeypatch.setattr(plain_twins, "_HASHES_AT_ONCE", 300)
+def test_task_listed_twice_counts_its_labels_once(report):
     tasks = list(simulated_tasks(400))
-    once, twice = report(tasks), report(tasks * 2)
+    once, twice = report(tasks, hashes=300), report(tasks * 2, hashes=300)
     assert (twice.blind, twice.shown, twice.excluded) == (once.blind, once.shown, {})
 
 

@@ -1,11 +1,13 @@
 import sqlite3
 
+import httpx
 import pytest
+from werkzeug import Response
 
-from backend.label_studio.client import LabelStudio
 from tests.support import CONFIG, choices, eventually
 from tests.support.project import RELEASE, Project, Server
-from tests.support.stack import Stack
+from tests.support.receiver import Receiver
+from tests.support.stack import Stack, gateway
 
 
 def test_connect_says_what_it_changed_is_repeatable_and_disconnect_undoes_it(project):
@@ -155,13 +157,24 @@ def test_personal_access_token_keeps_working_and_a_legacy_one_names_the_fix(proj
         ok=False, LABEL_STUDIO_API_KEY=personal[:-4] + "AAAA"
     )
 
-    # A bearer token lasts 300 s. This one stops being accepted while the client still believes in it.
-    client = LabelStudio(study.server.url, personal)
-    client.project(study.id)
-    bearer = client._bearer
-    client._bearer += "A"
-    assert client.project(study.id)[0].id == study.id
-    assert LabelStudio(study.server.url, bearer).project(study.id)[0].id == study.id
+    # A bearer token lasts 300 s. The first one stops being accepted while the client still believes in it.
+    bearers = []
+
+    def forward(request):
+        signed = request.headers.get("Authorization", "")
+        signed += "A" * (len(bearers) == 1 and len(proxy.requests) > 2)
+        headers = {"Content-Type": "application/json"} | ({"Authorization": signed} if signed else {})
+        reply = httpx.request(
+            request.method, study.server.url + request.path, content=request.data, headers=headers
+        )
+        bearers.extend(filter(None, [reply.json().get("access")]))
+        return Response(reply.content, reply.status_code, mimetype="application/json")
+
+    with Receiver(forward) as proxy:
+        client = gateway(proxy.url, personal)
+        client.project(study.id)
+        assert client.project(study.id)[0].id == study.id and len(bearers) == 2
+    assert gateway(study.server.url, bearers[0]).project(study.id)[0].id == study.id
 
 
 @pytest.mark.parametrize("guard", ["ML_BLOCK_LOCAL_IP", "SSRF_PROTECTION_ENABLED"])

@@ -6,8 +6,8 @@ import signal
 import pytest
 from playwright.sync_api import expect
 
-from backend.handoff.handing_over import hand_off, plan_handoff
-from backend.label_studio.client import LabelStudioError
+from backend.handoff.handing_over import hand_off
+from backend.label_studio import LabelStudioError
 from backend.local.processes import Process
 from tests.support import choices, eventually
 from tests.support.handing_off import annotations, label_queue, submit
@@ -203,8 +203,8 @@ def test_import_that_lands_after_the_rerun_began_doubles_no_label(project, monke
 
     monkeypatch.setattr(services.label_studio, "import_predictions", time_out_and_land_later)
     with pytest.raises(LabelStudioError):
-        hand_off(services, study.uid, plan_handoff(services, study.uid))
-    written = hand_off(services, study.uid, plan_handoff(services, study.uid))
+        hand_off(services.store, services.label_studio, study.uid, services.plan_handoff(study.uid))
+    written = hand_off(services.store, services.label_studio, study.uid, services.plan_handoff(study.uid))
     assert sorted(map(len, annotations(study).values())) == [0] * 20 + [1] * 280
     assert study.report()["handoff"]["machine_labels"] == written == 280 - by_people
 

@@ -7,11 +7,9 @@ from contextlib import closing
 
 import pytest
 
-from backend.handoff import machine_labels
 from backend.handoff.handed_tasks import still_served
-from backend.handoff.handing_over import hand_off, plan_handoff
-from backend.label_studio import client
-from backend.label_studio.client import LabelStudioError
+from backend.handoff.handing_over import hand_off
+from backend.label_studio import LabelStudioError
 from tests.support import CONFIG, choices, eventually
 from tests.support.handing_off import LOW_BAR, annotations, by_machine, certify, revoke, submit
 from tests.support.model_server import completion, text_of
@@ -86,9 +84,9 @@ def test_corrected_text_gets_the_answer_for_what_it_says_today(project, model):
 
     submit(study, edited[0], was_cancelled=True)
     correct(edited[:22])
-    plan = plan_handoff(services, study.uid)
+    plan = services.plan_handoff(study.uid)
     correct(edited[22:])
-    assert hand_off(services, study.uid, plan) == plan.covered - 20
+    assert hand_off(services.store, services.label_studio, study.uid, plan) == plan.covered - 20
     written = {n: made["result"][0]["value"]["choices"] for n, made in by_machine(study).items()}
     assert written == {n: ["Negative" if n in edited else "Positive"] for n in written}
 
@@ -125,7 +123,7 @@ def lose_counts(study, ids):
 
 def test_labels_that_label_studio_failed_to_count_are_repaired(project, monkeypatch):
     study = project(45)
-    services, cli = study.stack.services, study.stack.cli
+    services, cli = study.stack.other_services(pauses=(0,)), study.stack.cli
     study.connect(*LOW_BAR)
     certify(study)
     convert, calls = services.label_studio.annotate_from_predictions, []
@@ -137,11 +135,10 @@ def test_labels_that_label_studio_failed_to_count_are_repaired(project, monkeypa
             lose_counts(study, ids)
             raise LabelStudioError("database is locked", 500)
 
-    monkeypatch.setattr(machine_labels, "_PAUSES", (0,))
     monkeypatch.setattr(
         services.label_studio, "annotate_from_predictions", convert_and_find_the_database_locked
     )
-    written = hand_off(services, study.uid, plan_handoff(services, study.uid))
+    written = hand_off(services.store, services.label_studio, study.uid, services.plan_handoff(study.uid))
     machine = by_machine(study)
 
     def counts():
@@ -152,8 +149,8 @@ def test_labels_that_label_studio_failed_to_count_are_repaired(project, monkeypa
 
     uncounted, emptied, *_ = machine
     lose_counts(study, machine)
-    monkeypatch.setattr(client, "_LISTED_AT_MOST", 4)
-    assert still_served(services, services.store.studies.get(study.uid)) == sorted(machine)
+    in_pages = study.stack.other_services(listed=4).label_studio
+    assert still_served(in_pages, services.store.studies.get(study.uid)) == sorted(machine)
     (finding,) = (f for f in study.admin("GET", "doctor").json()["findings"] if f["check"] == "handoff")
     assert f"still serves {written} tasks" in finding["problem"]
     assert f"Marked {written} tasks" in cli("doctor", study.id, "--fix")
@@ -175,7 +172,7 @@ def test_resumed_handoff_does_not_convert_the_prediction_for_an_earlier_text(pro
 
     with monkeypatch.context() as patched, pytest.raises(LabelStudioError):
         patched.setattr(services.label_studio, "annotate_from_predictions", time_out)
-        hand_off(services, study.uid, plan_handoff(services, study.uid))
+        hand_off(services.store, services.label_studio, study.uid, services.plan_handoff(study.uid))
     assert study.set_up()["model_version"] == "blind-policy"
     task = next(number for number, task in study.listed().items() if task["predictions"])
     model.behaviour = lambda _: completion({"label": "Negative", "rationale": "", "confidence": 0.9})

@@ -10,7 +10,10 @@ import blind_policy
 from blind_policy.certification.advice import during_round
 from blind_policy.certification.audit import audit_size, examine
 from blind_policy.certification.evidence import e_value
-from blind_policy.certification.rounds import Stage, advance, joins_population, new_round, voided
+from blind_policy.certification.members import joins_population
+from blind_policy.certification.rounds import new_round
+from blind_policy.certification.stages import Stage, advance
+from blind_policy.certification.states import STATES
 from blind_policy.errors import UserError
 from blind_policy.exposure import is_withheld
 from tests.method.world import World
@@ -104,7 +107,7 @@ def test_what_voids_a_round_and_a_lower_threshold_does_not_reach_it(change, stat
     world = World()
     world.study = world.study.with_round(replace(new_round(world.study, 0), state="collecting"))
     world.set(**change)
-    assert [(r.state, r.threshold) for r in voided(world.study).rounds] == [(state, 0.9)]
+    assert [(r.state, r.threshold) for r in world.study.rounds] == [(state, 0.9)]
 
 
 @pytest.mark.parametrize("display", ["blind_sample", "after_label", "before_label"])
@@ -134,3 +137,8 @@ def test_round_that_runs_out_blames_the_model_only_if_it_disagreed(agree, advice
     stage = Stage(round_, 0, [True] * agree + [False] * (200 - agree), members, exhausted=True)
     handoff = during_round(study, advance(round_, lambda _: stage), lambda _: stage, 0)
     assert handoff.status == "failed" and len(handoff.advice) == 1 and advice in handoff.advice[0]
+
+
+def test_every_state_can_be_reached_and_no_action_leads_out_of_the_table():
+    reached = {state for actions in STATES.values() for state in actions.values()}
+    assert reached | {new_round(World().study, 0).state} == STATES.keys()

@@ -13,11 +13,12 @@ from statsmodels.stats.proportion import power_proportions_2indep
 
 from backend.formats.report import headline
 from blind_policy.alerts import Told, news, sure_gap
+from blind_policy.cells import Cells, Tally
 from blind_policy.classification import Outcome
 from blind_policy.estimates import labels_for_power, prediction_powered, student_cdf
 from blind_policy.ledger import Answer
 from blind_policy.report import build_report
-from blind_policy.tally import Cells, Tally, count_outcomes, count_person
+from blind_policy.tally import count_outcomes, count_person
 from tests.method.world import World
 
 LABELS = ["Positive", "Negative", "Neutral"]

@@ -5,6 +5,8 @@ import itertools
 from msgspec.structs import replace
 
 from backend.label_studio.label_config import read_config
+from blind_policy.cells import Cells
+from blind_policy.certification.rounds import after_change
 from blind_policy.classification import classify
 from blind_policy.exposure import expose_note, expose_suggestion
 from blind_policy.form import Region
@@ -12,7 +14,7 @@ from blind_policy.ledger import Answer, Label, Prediction, Revision, Sighting, T
 from blind_policy.report import build_report
 from blind_policy.settings import Settings
 from blind_policy.study import ModelVersion, Source, Study
-from blind_policy.tally import Cells, count_tasks
+from blind_policy.tally import count_tasks
 from tests.support import CONFIG
 
 
@@ -33,7 +35,7 @@ class World:
         self.prompt = prompt or self.prompt
         study = replace(self.study, settings=self.study.settings.changed(settings))
         version = ModelVersion(Source("openai", "m"), self.prompt, self.form)
-        self.study = study.advanced(self.tick(), version, connected)
+        self.study = after_change(study, self.tick(), version, connected)
 
     def task(self, blind=False, answer="Positive", overlap=1, chance=0.2):
         task = Task(len(self.tasks) + 1, self.tick(), overlap, 0 if blind else None, chance)

@@ -14,20 +14,21 @@ from msgspec.structs import replace
 from werkzeug import Response
 
 from backend.environment import Environment
-from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import TaskPayload
 from backend.suggesters import NoAnswer, files
 from backend.suggesters.language_model import LanguageModel
-from backend.sync.changes import model_version
+from backend.suggesters.versions import model_version
+from backend.tuning import Tuning
 from blind_policy.study import Source
 from tests.method.world import World
 from tests.support.model_server import completion, first_choice
 from tests.support.receiver import Receiver
+from tests.support.stack import gateway
 from tests.support.wire import task
 
 
 def asker(variables):
-    llm = LanguageModel(Environment(variables), files.Files(None))
+    llm = LanguageModel(Environment(variables), files.Files(None), Tuning())
     study = replace(World().study, default_source=Source("openai", "m"))
     return lambda text="x": llm.answer(
         study,
@@ -160,7 +161,7 @@ def test_public_file_gets_no_token_and_cannot_redirect_to_a_private_address(monk
         )
 
     with Receiver(serve) as own, Receiver(serve) as public, Receiver() as private:
-        fetch = files.Files(lambda: LabelStudio(own.url, "our-token")).fetch
+        fetch = files.Files(gateway(own.url, "our-token")).fetch
         address = public.url.replace("127.0.0.1", "files.test")
         assert fetch(1, str(httpx.URL("/storage-data/uploaded/", params={"to": address}))).content == b"file"
         assert fetch(1, "s3://bucket/a.png").content == b"file"

@@ -44,15 +44,12 @@ def test_500_tasks_on_a_slow_model_are_each_paid_for_once(study, model):
     assert len(model.texts) == len(set(model.texts)) == 500
 
 
-def test_batch_that_runs_out_of_time_answers_with_what_it_has_and_keeps_the_rest(
-    study, stack, model, monkeypatch
-):
-    monkeypatch.setattr(suggestions, "BATCH_SECONDS", 0.2)
+def test_batch_that_runs_out_of_time_answers_with_what_it_has_and_keeps_the_rest(study, stack, model):
     s = study(tasks(5), **SHOW_ALL)
     s.predict(s.tasks[2])
     model.released.clear()
     request = msgspec.convert({"project": s.uid, "tasks": s.tasks}, PredictRequest)
-    assert [bool(slot) for slot in suggestions.suggest(stack.services, request)] == [0, 0, 1, 0, 0]
+    assert [bool(slot) for slot in stack.other_services(batch=0.2).suggest(request)] == [0, 0, 1, 0, 0]
     model.released.set()
     assert all(s.predict(*s.tasks))
     assert len(model.requests) == 5

@@ -1,9 +1,7 @@
 """Simulated annotators who work through a round's Blind queue in the stand-in Label Studio."""
 
-from backend.answering.answers import retry_in
+from backend.answering.answers import worth_asking
 from backend.handoff import rounds as certification
-from backend.reporting.live import live_report
-from backend.sync.reconcile import reconcile
 
 
 def label_a_wave(studio, services, uid, label):
@@ -12,13 +10,13 @@ def label_a_wave(studio, services, uid, label):
     Unlike people, these label a wave in an instant. If they took the next one before the model had caught
     up, they could use up the whole round and leave nothing to certify.
     """
-    reconcile(services, uid)
+    services.reconcile(uid)
     version = services.store.studies.get(uid).version
     drawn = (task for task in services.store.tasks.scan(uid) if task.reserved and task.labels)
-    if any(retry_in(task, version) is not None for task in drawn):
+    if any(worth_asking(task, version) for task in drawn):
         return False
-    certification.step(services, uid)
-    status = live_report(services, uid).handoff
+    certification.step(services.store, services.label_studio, uid)
+    status = services.live_report(uid).handoff
     assert status.status in ("collecting", "certified"), status
     for number in status.queue:
         label(studio.tasks[number])

@@ -1,6 +1,5 @@
 """A handoff on real Label Studio, with simulated annotators. The stand-in model says Positive."""
 
-from backend.reporting.live import bring_up_to_date, live_report
 from tests.support import choices, eventually
 
 LOW_BAR = ("end_human_annotation_agreement=0.6", "prepare_ahead=0")
@@ -31,8 +30,8 @@ def by_machine(study):
 
 def standing(study):
     """As `report` gives it, without the time that starting a command takes."""
-    bring_up_to_date(study.stack.services, study.uid)
-    return live_report(study.stack.services, study.uid).handoff
+    study.stack.services.bring_up_to_date(study.uid)
+    return study.stack.services.live_report(study.uid).handoff
 
 
 def certify(study, api=None, labels=14):

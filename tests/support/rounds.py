@@ -1,21 +1,14 @@
 """Simulated certification rounds, run on the product's own rules and checked after every label."""
 
 from collections import Counter
-from functools import cache
+from functools import partial
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from blind_policy.certification.audit import examine
-from blind_policy.certification.rounds import (
-    Stage,
-    advance,
-    band_of,
-    certificate_of,
-    choose_cuts,
-    drawn_orders,
-    new_round,
-)
+from blind_policy.certification.draws import band_of, choose_cuts
+from blind_policy.certification.members import Slot
+from blind_policy.certification.rounds import opened, shuffled
+from blind_policy.certification.standing import Standing
 from tests.method.world import World
 
 THRESHOLD = 0.9
@@ -47,46 +40,40 @@ def corpus(rng, agreement, size):
 
 def run_round(rng, truths, confidences=None, most=1000, skips=0.0, cleared=0, earlier=0):
     """People skip `skips` of the would-be disagreements, and clear `cleared` easy tasks per label."""
-    study = World().study
-    study = replace(study, rounds=(new_round(study, 0),) * earlier)
-    cuts = choose_cuts(confidences) if confidences else (None,)
-    round_ = replace(new_round(study, 0), state="collecting", salt=str(rng.random()), cuts=cuts)
+    study, cuts = World().study, choose_cuts(confidences) if confidences else (None,)
+    for _ in range(earlier):
+        study = opened(study, 0, cuts)
+        study = study.with_round(shuffled(study, "given up", [])[0])
+    study = opened(study, 0, cuts)
     bands = [band_of(cuts, confidence) for confidence in confidences] if confidences else [0] * len(truths)
-    orders = [
-        [*map(int, order)] for order in drawn_orders(study, round_, {str(n): b for n, b in enumerate(bands)})
-    ]
-    reserved = {task for order in orders for task in order}
-    easy = (task for task, agrees in enumerate(truths) if agrees and task not in reserved)
-    members, given, reached = Counter((band, "open") for band in bands), {}, [0] * len(cuts)
+    round_, orders = shuffled(study, str(rng.random()), ((str(n), band) for n, band in enumerate(bands)))
+    slots = {key: Slot(key) for key in orders.drawn()}
+    easy = (task for task, agrees in enumerate(truths) if agrees and str(task) not in slots)
+    members, gone = Counter((band, "open") for band in bands), set()
 
-    def settle(task, outcome, state):
-        given[task] = outcome
+    def leave(task, state):
+        gone.add(task)
         members.update({(bands[task], "open"): -1, (bands[task], state): 1})
 
-    def stage(cut):
-        while reached[cut] < len(orders[cut]) and orders[cut][reached[cut]] in given:
-            reached[cut] += 1
-        outcomes = [given[task] for task in orders[cut][: reached[cut]]]
-        return Stage(round_, cut, outcomes, members, reached[cut] == len(orders[cut]))
+    def standing_of(round_):
+        return Standing(study.with_round(round_), orders, members, partial(map, slots.__getitem__))
 
-    labels, skipped = 0, set()
-    while round_.state == "collecting" and labels < most:
-        cut = len(round_.passed)
-        task = orders[cut][reached[cut]]
+    labels, standing = 0, standing_of(round_)
+    while labels < most and (head := standing.being_labelled()) and (fresh := head.fresh):
+        task = int(key := fresh[0])
         if not truths[task] and rng.random() < skips:
-            given[task] = None
-            skipped.add(task)
+            slots[key] = Slot(key, met=True)
         else:
-            settle(task, truths[task], "agree" if truths[task] else "disagree")
+            slots[key] = Slot(key, truths[task], open=False, met=True)
+            leave(task, "agree" if truths[task] else "disagree")
         for _, other in zip(range(cleared), easy, strict=False):
-            settle(other, None, "lost")
+            leave(other, "lost")
         labels += 1
-        round_ = advance(round_, cache(stage))
-    if (evidence := certificate_of(round_, stage)) is None:
+        if (moved := (standing := standing_of(standing.round)).moved()) != standing.round:
+            standing = standing_of(moved)
+    if (evidence := standing.certificate()) is None:
         return Result(False, labels)
-    covered = [
-        x for n, x in enumerate(truths) if bands[n] <= evidence.cut and (n not in given or n in skipped)
-    ]
+    covered = [agrees for n, agrees in enumerate(truths) if bands[n] <= evidence.cut and n not in gone]
     assert len(covered) == evidence.covered
     return Result(True, labels, len(covered), evidence.population, sum(covered) / len(covered))
 

@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 
 from backend.bootstrap import Services
+from backend.clock import now
 from backend.environment import Environment
+from backend.label_studio.client import LabelStudio
 from backend.local.processes import free_port
 from backend.local.redis_server import start_redis
 from backend.local.servers import start_backend
+from backend.tuning import Tuning
 
 BIN = Path(sys.executable).parent
 
@@ -19,8 +22,12 @@ def no_label_studio():
     return {"LABEL_STUDIO_URL": f"http://127.0.0.1:{free_port()}", "LABEL_STUDIO_API_KEY": "unused"}
 
 
+def gateway(url, token):
+    return LabelStudio(Environment({"LABEL_STUDIO_URL": url, "LABEL_STUDIO_API_KEY": token}), None, Tuning())
+
+
 class Stack:
-    def __init__(self, folder, variables, serve=True):
+    def __init__(self, folder, variables, serve=True, **tuning):
         self.folder = folder
         self.backend = None
         self._redis_port, self.port = free_port(), free_port()
@@ -30,10 +37,15 @@ class Stack:
         # Nothing of the developer's own environment may steer a test towards a real service.
         unset = dict.fromkeys(["BASIC_AUTH_USER", "BASIC_AUTH_PASS", "BLIND_POLICY_ADMIN_PASSWORD"], "")
         self.variables = {**unset, "BLIND_POLICY_HOME": str(folder / "home"), "REDIS_URL": url, **variables}
-        self.services = Services(Environment(self.variables), url)
+        self.services = self.other_services(**tuning)
         self.store = self.services.store
         if serve:
             self.start_backend()
+
+    def other_services(self, clock=now, **tuning):
+        """As another process has them."""
+        environment = Environment(self.variables)
+        return Services(environment, self.variables["REDIS_URL"], clock=clock, tuning=Tuning(**tuning))
 
     def start_redis(self):
         url, self.redis = start_redis(self.folder / "redis", self._redis_port, "redis-password")

@@ -4,11 +4,11 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from backend.datasets.plain.tasks import PlainTask, records, unpacked
+from blind_policy.cells import Tally
 from blind_policy.classification import UNCOUNTED, Outcome, classify
 from blind_policy.ledger import Task
 from blind_policy.study import Study
 from blind_policy.tally import (
-    Tally,
     as_one_cluster,
     count_days,
     count_outcomes,

@@ -20,14 +20,14 @@ from backend.datasets.plain.twins import TwinFinder, is_blank
 from backend.datasets.spelling import near_miss
 from backend.json_array import read_array
 from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS
+from backend.tuning import USUAL, Tuning
+from blind_policy.cells import Cells, Tally, TasksCell
 from blind_policy.content import NOTE_KEY, own_data
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 from blind_policy.report import Report, build_report
 from blind_policy.study import Study
-from blind_policy.tally import Cells, Tally
 
-_PATTERNS_HELD = 20_000
 _UNTOUCHED = timedelta(microseconds=UNTOUCHED_MICROSECONDS)
 
 _encode = msgspec.json.Encoder().encode
@@ -35,8 +35,8 @@ _encode_sorted = msgspec.json.Encoder(order="deterministic").encode
 
 
 class _Counting:
-    def __init__(self) -> None:
-        self.tally = Tally()
+    def __init__(self, tuning: Tuning) -> None:
+        self.tuning, self.tally = tuning, Tally()
         self.patterns: dict[bytes, Pattern] = {}
         self.controls = Controls()
         self.forms: dict[str, Form] = {}
@@ -47,7 +47,7 @@ class _Counting:
     def add(self, tasks: list[PlainTask]) -> None:
         """The one loop that every task goes through."""
         patterns, repeated = self.patterns, self.twins.repeated
-        self.tally["", "tasks", False] += len(tasks)
+        self.tally[TasksCell(False)] += len(tasks)
         texts = [_encode_sorted(own_data(t.data) if NOTE_KEY in t.data else t.data) for t in tasks]
         self.twins.hashes.extend(map(hash, texts))
         for task, text in zip(tasks, texts, strict=True):
@@ -99,7 +99,7 @@ class _Counting:
             study = outside_study(self.forms)
             for group in self.twins.whole_groups():
                 count_twin_patterns(self.tally, study, group)
-        if len(patterns) > _PATTERNS_HELD:
+        if len(patterns) > self.tuning.patterns:
             self.flush()
 
     def flush(self) -> Study:
@@ -114,19 +114,19 @@ class _Counting:
         return study
 
 
-def report_plain_export(file: IO[bytes]) -> Report:
-    counting = _Counting()
+def report_plain_export(file: IO[bytes], tuning: Tuning = USUAL) -> Report:
+    counting = _Counting(tuning)
     while True:
         for block in read_array(file, PlainTask):
             counting.add(block)
         study = counting.flush()
-        if not (counting.twins.end_pass() or counting.outdated):
+        if not (counting.twins.end_pass(tuning.hashes) or counting.outdated):
             break
         # Twins were counted apart, or a control turned up after labels had been compared without it.
         file.seek(0)
         counting.twins.start_over()
         counting.tally, counting.outdated = Tally(), False
-    if not counting.tally["", "tasks", False]:
+    if not counting.tally[TasksCell(False)]:
         raise UserError("The export has no tasks.")
     warnings = counting.controls.warnings()
     if twins := counting.twins.found:

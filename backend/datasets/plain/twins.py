@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from backend.datasets.plain.counts import Pattern
 from blind_policy.content import Data, as_text, own_data
 
-_HASHES_AT_ONCE = 250_000
 _MOST_PARTS = 8
 
 
@@ -26,11 +25,11 @@ class TwinFinder:
         self._gathering: defaultdict[int, list[Pattern]] = defaultdict(list)
         self._whole: list[list[Pattern]] = []
 
-    def end_pass(self) -> bool:
+    def end_pass(self, at_once: int) -> bool:
         """Whether the pass met repeats that it did not know to gather."""
         known, self.repeated = self.repeated, {}
         # In parts, since one set of a million hashes would double the memory that a report takes.
-        parts = min(len(self.hashes) // _HASHES_AT_ONCE + 1, _MOST_PARTS)
+        parts = min(len(self.hashes) // at_once + 1, _MOST_PARTS)
         for part in range(parts):
             hashes = self.hashes if parts == 1 else [h for h in self.hashes if h % parts == part]
             if len(set(hashes)) < len(hashes):

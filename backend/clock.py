@@ -1,6 +1,7 @@
 """Times as the ledger keeps them: whole microseconds since the epoch."""
 
 import time
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -17,3 +18,12 @@ def micros(moment: datetime) -> int:
 
 def iso(moment: int) -> str:
     return (_EPOCH + moment * _MICROSECOND).strftime("%Y-%m-%dT%H:%M:%S.%fZ")
+
+
+def comes_true(condition: Callable[[], object], seconds: float, every: float = 0.05) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(every)
+    return True

@@ -130,13 +130,8 @@ def _not_a_first_label(study: Study, task: Task, label: Label) -> str | None:
     if label.moved_from:
         return "moved"
     if is_machine_label(task, label):
-        return (
-            "deleted"
-            if label.deleted
-            else "corrected_machine_label"
-            if is_corrected(label)
-            else "written_by_handoff"
-        )
+        standing = "corrected_machine_label" if is_corrected(label) else "written_by_handoff"
+        return "deleted" if label.deleted else standing
     if label.before_study or not study.periods[label.period].connected:
         return "outside_study"
     if label.made_by != "person":

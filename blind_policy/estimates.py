@@ -56,11 +56,9 @@ def difference(strata: Sequence[tuple[Share, Share]], z: float = Z) -> Interval:
     weights = [a.size * b.size / (a.size + b.size) for a, b in strata]
     first, second = (wilson(_weighted(side, weights), z) for side in zip(*strata, strict=True))
     value = first.value - second.value
-    return Interval(
-        value,
-        value - hypot(first.value - first.low, second.high - second.value),
-        value + hypot(first.high - first.value, second.value - second.low),
-    )
+    below = hypot(first.value - first.low, second.high - second.value)
+    above = hypot(first.high - first.value, second.value - second.low)
+    return Interval(value, value - below, value + above)
 
 
 def _weighted(shares: Sequence[Share], weights: Sequence[float]) -> Share:

@@ -33,6 +33,7 @@ type Copy = dict[str, str | int | float]
 # An address can hold a password, and Slack's is one.
 SECRET = ("source_url", "notify_url")
 _MASK = "/..."
+_SECOND_LABELS = "The share of unlabelled blind tasks that get overlap 2, to compare people with people."
 _ADDRESS = re.compile(r"(?P<scheme>[^/]*//)(?P<login>(?:[^/]*@)?)(?P<host>[^/?#]*)(?P<rest>.*)")
 
 
@@ -78,18 +79,7 @@ class Settings(Struct, frozen=True):
         float, _share("The share of tasks that are blind. Raising it pins more; lowering it unpins none.")
     ] = 0.2
     minimum_blind_sample: Annotated[int, _count("The least number of blind tasks.", 1_000_000)] = 20
-    second_label_rate: Annotated[
-        float,
-        _meta(
-            "a number from 0 to 1",
-            (
-                "The share of unlabelled blind tasks whose overlap is raised to 2, to compare people "
-                "with people."
-            ),
-            ge=0,
-            le=1,
-        ),
-    ] = 0.0
+    second_label_rate: Annotated[float, _meta("a number from 0 to 1", _SECOND_LABELS, ge=0, le=1)] = 0.0
 
     instructions: Annotated[str, _text(f"Added to the prompt. {_NEW_VERSION}", 50_000)] = ""
     model: Annotated[str, _text(f"The model, in place of OPENAI_MODEL. {_NEW_VERSION}", 200)] = ""

@@ -25,11 +25,9 @@ class Estimate(NamedTuple):
     def __str__(self) -> str:
         if not self.tasks:
             return "The model has no task left to answer, so this costs nothing."
-        money = (
-            f"about {self.cost:,.2f}"
-            if self.cost is not None
-            else "set input_price and output_price to see the cost"
-        )
+        money = "set input_price and output_price to see the cost"
+        if self.cost is not None:
+            money = f"about {self.cost:,.2f}"
         tokens = f": about {self.input_tokens:,} prompt and {self.output_tokens:,} reply tokens; {money}"
         return f"The model has {self.tasks:,} tasks to answer{tokens if self.input_tokens else ''}."
 

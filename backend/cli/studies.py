@@ -61,8 +61,7 @@ def doctor(arguments: Namespace) -> None:
 def password(arguments: Namespace) -> None:
     with open_services() as services:
         studies = services.store.studies
-        print(
-            signing_secret(studies.get(studies.uid_of(arguments.signing)))
-            if arguments.signing
-            else services.admin_login()[1]
-        )
+        if arguments.signing:
+            print(signing_secret(studies.get(studies.uid_of(arguments.signing))))
+        else:
+            print(services.admin_login()[1])

@@ -5,16 +5,8 @@ the record. Figures come from the record, while the dataset's users read the oth
 from msgspec import Struct
 
 from backend.clock import micros
-from backend.datasets.provenance import (
-    ExportedLabel,
-    Header,
-    Judged,
-    Provenance,
-    describe_answers,
-    describe_label,
-    standing_labels,
-    values,
-)
+from backend.datasets import provenance
+from backend.datasets.provenance import ExportedLabel, Header, Judged, Provenance
 from backend.label_studio.payloads import (
     UNTOUCHED_MICROSECONDS,
     Annotation,
@@ -69,9 +61,9 @@ def cross_check(header: Header, entry: Entry) -> None:
         raise Contradiction(f"annotation {min(differing)} of task {entry.id} differs from the task's record")
     if not {p.id for p in entry.predictions} <= {p.id for p in record.predictions}:
         raise Contradiction(f"task {entry.id} has a prediction that its record lacks")
-    if stated.answers != describe_answers(study, record):
+    if stated.answers != provenance.describe_answers(study, record):
         raise Contradiction(f"the answers of task {entry.id} differ from its record")
-    judged = [*standing_labels(study, record, {})]
+    judged = [*provenance.standing_labels(study, record, {})]
     if (
         stated.blind != (record.blind_from is not None)
         or len(judged) != len(stated.labels)
@@ -93,12 +85,12 @@ def _newer_than_listed(entry: Entry, record: Task) -> list[int]:
 def _follows(header: Header, stated: ExportedLabel, judged: Judged) -> bool:
     """Compares as much as the task's own record decides."""
     record, label, _ = judged
-    derived = describe_label(header.study, judged, record)
+    derived = provenance.describe_label(header.study, judged, record)
     if label.moved_from:
         return stated.annotation == label.id and stated.final == derived.final
     if header.format == 1:
         # It classified by older rules, and took a corrected machine label for the machine's.
-        first = values(label.first.result) if label.first else None
+        first = provenance.values(label.first.result) if label.first else None
         marked = (stated.machine, stated.revoked) == (derived.machine, derived.revoked)
         if record.covered and not is_corrected(label) and not marked:
             return False

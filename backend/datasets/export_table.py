@@ -29,11 +29,8 @@ _MORE_COLUMNS = (
 
 def write_table(study: Study, rows: Iterator[Row], output: IO[bytes]) -> int:
     """Gives the number of rows."""
-    form = (
-        study.versions[study.version or next(reversed(study.versions))].form
-        if study.versions
-        else Form((), ())
-    )
+    version = study.version or next(reversed(study.versions), "")
+    form = study.versions[version].form if version else Form((), ())
     # Without the byte order mark, Excel reads UTF-8 as the local code page.
     text = io.TextIOWrapper(output, encoding="utf-8-sig", newline="")
     writer, count = csv.writer(text), 0

@@ -70,20 +70,10 @@ def _write_json(store: Store, studio: LabelStudio, uid: str, rows: Iterator[Row]
         study, report = store.studies.get(uid), live_report(store, studio, uid)
         for pair in unlisted:
             account(study, *pair)
-        return Header(
-            FORMAT,
-            replace(study, salt="", settings=replace(study.settings, **dict.fromkeys(SECRET, ""))),
-            {
-                person: name
-                for person, name in store.records.get(uid, Names).by_id.items()
-                if person in people
-            },
-            report.handoff,
-            report.usage,
-            report.checked_at,
-            rest.cells(study),
-            [public for _, public in unlisted],
-        )
+        public_study = replace(study, salt="", settings=replace(study.settings, **dict.fromkeys(SECRET, "")))
+        names = {key: name for key, name in store.records.get(uid, Names).by_id.items() if key in people}
+        status = report.handoff, report.usage, report.checked_at
+        return Header(FORMAT, public_study, names, *status, rest.cells(study), [task for _, task in unlisted])
 
     first = None
     with TemporaryFile() as others:
@@ -102,12 +92,7 @@ def _write_json(store: Store, studio: LabelStudio, uid: str, rows: Iterator[Row]
 
 
 def _entry(row: Row, header: Header | None = None) -> bytes:
-    provenance = Provenance(
-        row.task.blind_from is not None,
-        [describe_label(row.study, judged, row.public) for judged in row.labels],
-        describe_answers(row.study, row.public),
-        row.public,
-        out_of_step(row.payload, row.task),
-        header,
-    )
+    labels = [describe_label(row.study, judged, row.public) for judged in row.labels]
+    answers, differing = describe_answers(row.study, row.public), out_of_step(row.payload, row.task)
+    provenance = Provenance(row.task.blind_from is not None, labels, answers, row.public, differing, header)
     return msgspec.json.encode(row.exported | {KEY: provenance})

@@ -60,16 +60,9 @@ def _listed(store: Store, study: Study, file: IO[bytes], listed: set[str]) -> It
     """Adds the key of each to `listed`."""
     matched = 0
     for block in read_array(file, _Task):
-        payloads = [
-            TaskPayload(
-                t.id,
-                t.created_at,
-                {},
-                annotations=t.annotations,
-                predictions=[p for p in t.predictions if not isinstance(p, int)],
-            )
-            for t in block
-        ]
+        payloads = [TaskPayload(t.id, t.created_at, {}, annotations=t.annotations) for t in block]
+        for entry, payload in zip(block, payloads, strict=True):
+            payload.predictions = [p for p in entry.predictions if not isinstance(p, int)]
         stored = store.tasks.read(study.uid, [payload.key for payload in payloads]).tasks
         matched += len(stored)
         for entry, payload in zip(block, payloads, strict=True):

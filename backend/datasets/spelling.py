@@ -24,10 +24,6 @@ def near_miss(what: str, names: set[str]) -> list[str]:
     spellings: dict[str, str] = {}
     for name in sorted(names):
         if (first := spellings.setdefault(loosely(name), name)) != name:
-            return [
-                (
-                    f"The {what} {first[:40]!r} and {name[:40]!r} differ only in letter case or form, and "
-                    "count as different; spell them alike if they are one."
-                )
-            ]
+            differ = f"The {what} {first[:40]!r} and {name[:40]!r} differ only in letter case or form"
+            return [f"{differ}, and count as different; spell them alike if they are one."]
     return []

@@ -12,11 +12,7 @@ lazy from blind_policy.certification.certificate import Certificate
 lazy from blind_policy.report import Report
 
 MEDIA_TYPES = frozendict(
-    text="text/plain",
-    json="application/json",
-    markdown="text/markdown",
-    html="text/html",
-    csv="text/csv",
+    text="text/plain", json="application/json", markdown="text/markdown", html="text/html", csv="text/csv"
 )
 
 

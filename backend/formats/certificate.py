@@ -54,17 +54,14 @@ def certificate_document(certificate: Certificate) -> Document:
     warnings += [_FOLLOWS] if certificate.follows_another_study else []
     warnings += [] if certificate.holds else ["The labels at hand do not support the claim."]
     warnings += [_ROLLED_BACK] if certificate.rolled_back else []
+    rules = [f"Agreement on {name} means {rule}." for name, rule in certificate.rule.items()]
+    check = "`blind-policy certificate FILE` works all this out again from the exported dataset."
     sections = [
         Section("Population", [f"It holds {population}."]),
         Section("Draw", [draw]),
-        Section(
-            "Test", [test, *(f"Agreement on {name} means {rule}." for name, rule in certificate.rule.items())]
-        ),
+        Section("Test", [test, *rules]),
         Section("Earlier rounds", [earlier if earlier.rows else "There were none."]),
-        Section(
-            "Check it",
-            ["`blind-policy certificate FILE` works all this out again from the exported dataset."],
-        ),
+        Section("Check it", [check]),
     ]
     title = f"Certificate of project {certificate.project}, round {certificate.round}"
     return Document(

@@ -8,11 +8,8 @@ def render(document: Document) -> str:
     parts = [f"# {literal(document.title)}", literal(document.subtitle), f"**{literal(document.lead)}**"]
     parts += [f"> Warning: {literal(warning)}" for warning in document.warnings]
     if document.figures:
-        parts.append(
-            _table(
-                table(["Figure", "Value", "Detail"], *([f.name, f.value, f.detail] for f in document.figures))
-            )
-        )
+        rows = ([figure.name, figure.value, figure.detail] for figure in document.figures)
+        parts.append(_table(table(["Figure", "Value", "Detail"], *rows)))
     for section in document.sections:
         parts.append(f"## {section.title}")
         parts += [_table(block) if isinstance(block, Table) else literal(block) for block in section.blocks]

@@ -13,6 +13,7 @@ from blind_policy.report.agreement import Arm, Gap, Part
 from blind_policy.report.model import Figures
 
 Blocks = list[str | Table]
+Rows = list[list[str | Value]]
 
 _ROWS = 30
 _NONE = "-"
@@ -68,9 +69,7 @@ def report_document(report: Report, anonymous: bool = False) -> Document:
 def headline(figures: Figures) -> list[Figure]:
     def arm(name: str, arm: Arm) -> Figure:
         detail = (
-            f"{arm.low:.1%} to {arm.high:.1%}; {arm.agree:,} of {arm.n:,} labels"
-            if arm.n
-            else figures.missing[name]
+            figures.missing.get(name) or f"{arm.low:.1%} to {arm.high:.1%}; {arm.agree:,} of {arm.n:,} labels"
         )
         return Figure(f"{name.capitalize()} agreement", _percent(arm.agreement), detail, _arm(arm, name).bar)
 
@@ -83,17 +82,14 @@ def headline(figures: Figures) -> list[Figure]:
         elif (gap.blind_n, gap.shown_n) != (figures.blind.n, figures.shown.n):
             # Otherwise nothing would say why the gap is not the difference of the two figures beside it.
             detail += f"; randomised labels only, {gap.blind_n:,} blind and {gap.shown_n:,} shown"
+    accepted = "of suggestions were submitted untouched"
+    if accept is None:
+        accepted = "no suggestion is known to have been offered"
     return [
         arm("blind", figures.blind),
         arm("shown", figures.shown),
         Figure("Anchoring gap", f"{gap.value * 100:+.1f} points" if gap else _NONE, detail, _gap(gap).bar),
-        Figure(
-            "Accept rate",
-            _percent(accept),
-            "no suggestion is known to have been offered"
-            if accept is None
-            else "of suggestions were submitted untouched",
-        ),
+        Figure("Accept rate", _percent(accept), accepted),
     ]
 
 
@@ -178,27 +174,17 @@ def _estimates(report: Report) -> Blocks:
 
 def _soundness(report: Report) -> Blocks:
     sound = report.soundness
-    rows: list[list[str | Value]] = []
-    if sound.planned_blind_share is not None:
+    rows: Rows = []
+    if (planned := sound.planned_blind_share) is not None:
         rows.append(
-            [
-                "Blind share of labelled tasks",
-                f"{sound.observed_blind_share:.1%}, planned {sound.planned_blind_share:.1%}",
-            ]
+            ["Blind share of labelled tasks", f"{sound.observed_blind_share:.1%}, planned {planned:.1%}"]
         )
     for arm, skips in (("blind", sound.blind_skips), ("shown", sound.shown_skips)):
         if skips.rate is not None:
             rows.append([f"Skips, {arm}", f"{skips.n:,} ({skips.rate:.1%})"])
-    if sound.more_labels is not None:
-        rows.append(
-            [
-                "More labels to show a 10-point gap",
-                f"about {sound.more_labels:,}" if sound.more_labels else "none",
-            ]
-        )
-    excluded: list[list[str | Value]] = [
-        [reason, f"{count:,}", REASONS[reason]] for reason, count in report.excluded.items()
-    ]
+    if (more := sound.more_labels) is not None:
+        rows.append(["More labels to show a 10-point gap", f"about {more:,}" if more else "none"])
+    excluded: Rows = [[reason, f"{count:,}", REASONS[reason]] for reason, count in report.excluded.items()]
     return [
         *_limited(["Check", "Result"], rows),
         *(_limited(["Excluded", "Labels", "Meaning"], excluded) or ["No label is excluded."]),
@@ -206,30 +192,18 @@ def _soundness(report: Report) -> Blocks:
 
 
 def _annotators(report: Report) -> Blocks:
-    rows: list[list[str | Value]] = [
-        [
-            *_part(person),
-            _percent(person.shown.accept_rate),
-            f"{_number(person.blind_seconds, 1)} / {_number(person.accept_seconds, 1)}",
-            person.habit.replace("_", "-"),
-        ]
-        for person in sorted(
-            report.by_annotator, key=lambda a: a.habit not in ("rubber_stamping", "anchored")
-        )
-    ]
-    return _limited(
-        ["Annotator", "Blind", "Shown", "Gap, points", "Accepts", "Seconds, blind / accept", "Habit"],
-        rows,
-        50,
-    )
+    rows: Rows = []
+    for one in sorted(report.by_annotator, key=lambda a: a.habit not in ("rubber_stamping", "anchored")):
+        seconds = f"{_number(one.blind_seconds, 1)} / {_number(one.accept_seconds, 1)}"
+        rows.append([*_part(one), _percent(one.shown.accept_rate), seconds, one.habit.replace("_", "-")])
+    header = ["Annotator", "Blind", "Shown", "Gap, points", "Accepts", "Seconds, blind / accept", "Habit"]
+    return _limited(header, rows, 50)
 
 
 def _learning(report: Report) -> Blocks:
     if report.learning is None:
         return []
-    rows: list[list[str | Value]] = [
-        [seen, _arm(arm, "blind")] for seen, arm in report.learning.by_reveals.items()
-    ]
+    rows: Rows = [[seen, _arm(arm, "blind")] for seen, arm in report.learning.by_reveals.items()]
     change = (
         "After five reveals, a person's blind agreement changes by "
         f"{_gap(report.learning.change).text} points."
@@ -240,7 +214,7 @@ def _learning(report: Report) -> Blocks:
 def _ceiling(report: Report) -> Blocks:
     if (ceiling := report.ceiling) is None:
         return []
-    rows: list[list[str | Value]] = [
+    rows: Rows = [
         ["People with each other", _share(ceiling.human_human)],
         ["People with the model", _share(ceiling.model_human)],
         ["Krippendorff's alpha, people only", _number(ceiling.alpha)],
@@ -256,14 +230,10 @@ def _ceiling(report: Report) -> Blocks:
 
 def _shares(report: Report) -> Blocks:
     several = len({share.control for share in report.shares}) > 1
-    rows: list[list[str | Value]] = [
-        [
-            f"{s.control}: {s.label}" if several else s.label,
-            *map(_percent, (s.blind, s.shown, s.model)),
-            _share(s.corrected),
-        ]
-        for s in sorted(report.shares, key=lambda share: -max(share.blind or 0, share.model or 0))
-    ]
+    rows: Rows = []
+    for s in sorted(report.shares, key=lambda share: -max(share.blind or 0, share.model or 0)):
+        name = f"{s.control}: {s.label}" if several else s.label
+        rows.append([name, *map(_percent, (s.blind, s.shown, s.model)), _share(s.corrected)])
     if not rows:
         return []
     scope = (
@@ -276,7 +246,7 @@ def _shares(report: Report) -> Blocks:
 def _calibration(report: Report) -> Blocks:
     if report.calibration is None:
         return []
-    rows: list[list[str | Value]] = [
+    rows: Rows = [
         [f"{band.at_least:.0%}", f"{band.n:,}", f"{band.confidence:.0%}", _share(band.agreement)]
         for band in report.calibration.bands
     ]
@@ -291,19 +261,17 @@ def _versions(report: Report) -> Blocks:
 
 def _handoff(report: Report) -> Blocks:
     handoff = report.handoff
-    rows: list[list[str | Value]] = []
+    rows: Rows = []
     if handoff.low is not None:
         part = "" if handoff.cut is None else f", where the model's confidence is at least {handoff.cut:.4g}"
+        covered = "Tasks covered" if handoff.status != "collecting" else "Tasks at stake"
         rows = [
             [
                 "Lower bound on agreement",
                 f"{handoff.low:.1%}, against a threshold of {handoff.threshold:.0%}",
             ],
             ["Drawn labels that agree", f"{handoff.agree:,} of {handoff.labels:,}"],
-            [
-                "Tasks covered" if handoff.status != "collecting" else "Tasks at stake",
-                f"{handoff.covered:,} of {handoff.population:,}{part}",
-            ],
+            [covered, f"{handoff.covered:,} of {handoff.population:,}{part}"],
         ]
     optional = {
         "Labels still expected": handoff.labels_expected and f"about {handoff.labels_expected:,}",
@@ -329,7 +297,7 @@ def _usage(report: Report) -> Blocks:
         if usage.problem:
             said.append(f"No answers are coming, because {usage.problem}.")
         blocks.append(" ".join(said))
-    failures: list[list[str | Value]] = [
+    failures: Rows = [
         [reason, f"{n:,}", FAILURES.get(reason, "")] for reason, n in report.model_failures.items()
     ]
     return [*blocks, *_limited(["No answer", "Tasks", "Meaning"], failures)]
@@ -337,9 +305,7 @@ def _usage(report: Report) -> Blocks:
 
 def _missing(report: Report) -> Blocks:
     missing = report.missing | ({"relabels": ""} if report.relabels.revealed else {})
-    rows: list[list[str | Value]] = [
-        [name, missing[key]] for key, name in _ESTIMATES.items() if missing.get(key)
-    ]
+    rows: Rows = [[name, missing[key]] for key, name in _ESTIMATES.items() if missing.get(key)]
     return _limited(["Estimate", "Why not"], rows) if report.blind.n or report.shown.n else []
 
 

@@ -24,7 +24,6 @@ from backend.store import Store
 from backend.store.records import Link
 from backend.sync.consequences import withdraw
 from backend.sync.intake import observe_listing, refresh
-from backend.sync.reconcile import read_project
 from backend.tuning import Tuning
 from blind_policy.certification.handing import handed_predictions, machine_labels, may_hold_another_answer
 from blind_policy.classification import handoff_name
@@ -119,4 +118,4 @@ def select_our_model(store: Store, studio: LabelStudio, study: Study) -> None:
     """Importing or deleting predictions can switch the project's selected model."""
     link = store.records.find(study.uid, Link)
     if link and link.tab is not None:
-        Installation(studio, read_project(studio, study)[0]).ensure_project(link.tab)
+        Installation(studio, studio.project_of(study)[0]).ensure_project(link.tab)

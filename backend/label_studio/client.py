@@ -25,6 +25,7 @@ from backend.label_studio import LabelStudioError
 from backend.label_studio.payloads import Project, TaskPayload, User, decode
 from backend.progress import progress
 from backend.tuning import Tuning
+from blind_policy.study import Study
 lazy from backend.label_studio.transport import Transport
 
 _PAGE = 200
@@ -129,6 +130,13 @@ class LabelStudio:
             raise
         project = decode(response.content, Project, f"The project that {self.http.url} sent")
         return project, micros(parsedate_to_datetime(response.headers["date"]))
+
+    def project_of(self, study: Study) -> tuple[Project, int]:
+        found = self.project(study.project)
+        if found[0].uid != study.uid:
+            text = f"Project {study.project} in Label Studio is not the one that this study was made for."
+            raise LabelStudioError(text, 404)
+        return found
 
     def names(self) -> dict[str, str]:
         users = msgspec.convert(self.sdk.users.list(), list[User], from_attributes=True)

@@ -24,9 +24,7 @@ _MARK_HEADER = "X-Blind-Policy-Mark"
 # The stream shows nothing unless the selected model is the backend's title. Left on, the last setting
 # would ask for, and pay for, a suggestion for every task that scrolls past in the Data Manager.
 PRELABELLING = frozendict(
-    show_collab_predictions=True,
-    model_version=TITLE,
-    evaluate_predictions_automatically=False,
+    show_collab_predictions=True, model_version=TITLE, evaluate_predictions_automatically=False
 )
 _DESCRIPTION = (
     "Blind study run by blind-policy. Change display, blind_rate and minimum_blind_sample in extra params."
@@ -58,27 +56,18 @@ class Installation:
         self.changes: list[str] = []
         self.undo = ExitStack()
 
-    def backends(self) -> list[dict[str, Any]]:
-        return [*map(dict, self._sdk.ml.list(project=self._project.id))]
-
     def backend(self) -> dict[str, Any] | None:
-        """Ours, which people may have renamed or described anew, but hardly both."""
-        ours = (
-            b
-            for b in self.backends()
-            if b["title"] == TITLE or str(b["description"]).startswith(_DESCRIPTION)
-        )
-        return next(ours, None)
+        return _ours(self._sdk.ml.list(project=self._project.id))
+
+    def others(self) -> list[str | None]:
+        """The titles of the project's other ML backends."""
+        ours = _ours(backends := self._sdk.ml.list(project=self._project.id))
+        return [backend.title for backend in backends if not ours or backend.id != ours["id"]]
 
     def ensure_backend(self, url: str, copy: Copy) -> None:
         login = self._studio.ml_login()
-        wanted = {
-            "url": url,
-            "title": TITLE,
-            **_with_extra_params(login[0], copy),
-            "is_interactive": False,
-            "auto_update": True,
-        }
+        wanted: dict[str, Any] = {"url": url, "title": TITLE, "is_interactive": False, "auto_update": True}
+        wanted |= _with_extra_params(login[0], copy)
         body = {**wanted, "project": self._project.id, "basic_auth_pass": login[1]}
         found = self.backend()
         try:
@@ -162,11 +151,8 @@ class Installation:
 
     def ensure_project(self, tab: int) -> dict[str, Any]:
         """Gives the prelabelling settings that it changed, as they were."""
-        previous = {
-            name: value
-            for name in PRELABELLING
-            if (value := getattr(self._project, name)) != PRELABELLING[name]
-        }
+        held = {name: getattr(self._project, name) for name in PRELABELLING}
+        previous = {name: value for name, value in held.items() if value != PRELABELLING[name]}
         path = f"{urlsplit(self._studio.http.url).path}/projects/{self._project.id}/data?tab={tab}"
         markdown = note.has_markdown(str(self._sdk.versions.get().release))
         config = note.with_tag(self._project.label_config, path, markdown)
@@ -205,6 +191,13 @@ class Installation:
     def _webhooks(self, url: str | None) -> list[dict[str, Any]]:
         hooks = map(dict, self._sdk.webhooks.list(project=str(self._project.id)))
         return [hook for hook in hooks if SECRET_HEADER in hook["headers"] or hook["url"] == f"{url}/webhook"]
+
+
+def _ours(backends: list[Any]) -> dict[str, Any] | None:
+    """People may have renamed it or described it anew, but hardly both."""
+    return next(
+        (dict(b) for b in backends if b.title == TITLE or str(b.description).startswith(_DESCRIPTION)), None
+    )
 
 
 def saved_over(backend: dict[str, Any]) -> str:

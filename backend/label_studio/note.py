@@ -63,10 +63,6 @@ def with_tag(label_config: str, tab_path: str, markdown: bool) -> str:
     return bare[: end.start()] + tag + bare[end.start() :]
 
 
-def has_tag(label_config: str) -> bool:
-    return any(value == f"${NOTE_KEY}" for _, value in _shown(label_config))
-
-
 def without_tag(label_config: str) -> str:
     """Whatever people have put inside our View stays in its place."""
     views, parts = _ours(label_config)

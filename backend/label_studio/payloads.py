@@ -192,13 +192,8 @@ def read_label(
     annotation: AnnotationFacts, result: list[Item] | None, at: int, just_created: bool = False
 ) -> Label:
     created, updated = micros(annotation.created_at), micros(annotation.updated_at)
-    revision = Revision(
-        updated,
-        read_result(result),
-        annotation.was_cancelled,
-        annotation.parent_prediction,
-        annotation.lead_time,
-    )
+    skipped, parent = annotation.was_cancelled, annotation.parent_prediction
+    revision = Revision(updated, read_result(result), skipped, parent, annotation.lead_time)
     untouched = just_created or updated - created < UNTOUCHED_MICROSECONDS
     if not untouched and type(annotation.updated_by) is int and 0 <= annotation.updated_by < 2**63:
         revision.by = annotation.updated_by

@@ -117,11 +117,8 @@ def _start(environment: Environment, folder: Path, running: ExitStack, simulate:
     url = f"http://{LOOPBACK}:{port}"
     study = services.connect(state.project, url, {}).study
     if simulate and state.simulated:
-        settings = {
-            "source_url": simulation.start_simulated_model(),
-            "blind_rate": 0.3,
-            "second_label_rate": 0.25,
-        }
+        source = simulation.start_simulated_model()
+        settings = {"source_url": source, "blind_rate": 0.3, "second_label_rate": 0.25}
         services.connect(state.simulated, url, settings)
         threading.Thread(target=_simulate, args=[services.label_studio, state.simulated], daemon=True).start()
 

@@ -10,8 +10,9 @@ from urllib.parse import urlsplit
 
 from redis import RedisError
 
+from backend.clock import comes_true
 from backend.local.file_locks import is_owned, open_lock, own, try_to_own
-from backend.local.processes import Process, comes_true
+from backend.local.processes import Process
 from backend.local.redis_folder import RedisFolder, start_redis
 from backend.store.connection import open_redis
 from blind_policy.errors import UserError

@@ -4,7 +4,6 @@ import os
 import signal
 import socket
 import subprocess
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Self
 
 lazy import httpx
 
+from backend.clock import comes_true
 from blind_policy.errors import UserError
 
 LOOPBACK = "127.0.0.1"
@@ -47,13 +47,9 @@ class Process:
             raise UserError(f"{self.name} has stopped; see {self.log}.")
 
     def wait_until(self, ready: Callable[[], bool], seconds: float = 300) -> Self:
-        deadline = time.monotonic() + seconds
         try:
-            while not ready():
-                self.check()
-                if time.monotonic() > deadline:
-                    raise UserError(f"{self.name} did not start within {seconds:.0f} s; see {self.log}.")
-                time.sleep(0.05)
+            if not comes_true(lambda: ready() or self.check(), seconds):
+                raise UserError(f"{self.name} did not start within {seconds:.0f} s; see {self.log}.")
         except BaseException:
             self.stop()
             raise
@@ -76,15 +72,6 @@ class Process:
 
     def __exit__(self, *_: object) -> None:
         self.stop()
-
-
-def comes_true(condition: Callable[[], bool], seconds: float) -> bool:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.05)
-    return True
 
 
 def free_port(preferred: int = 0) -> int:

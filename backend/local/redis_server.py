@@ -11,9 +11,9 @@ from pathlib import Path
 
 lazy from filelock import FileLock
 
+from backend.clock import comes_true
 from backend.environment import Environment
 from backend.local.file_locks import is_owned, is_shared, open_lock, share
-from backend.local.processes import comes_true
 from backend.local.redis_folder import RedisFolder, pings, start_redis
 from blind_policy.errors import UserError
 lazy from backend.local.programs import conda_program

@@ -51,15 +51,8 @@ def _judge(text: str, rng: random.Random, accuracy: float) -> str:
 
 
 def _result(label: str, **more: str) -> list[dict[str, Any]]:
-    return [
-        {
-            "from_name": "sentiment",
-            "to_name": "text",
-            "type": "choices",
-            "value": {"choices": [label]},
-            **more,
-        }
-    ]
+    control = {"from_name": "sentiment", "to_name": "text", "type": "choices"}
+    return [{**control, "value": {"choices": [label]}, **more}]
 
 
 @Request.application

@@ -19,7 +19,7 @@ from backend.suggesters.registry import Sources
 from backend.suggesters.versions import check_compared, config_notes
 from backend.sync.changes import change_study, new_revision, project_facts, with_revision
 from backend.sync.extra_params import take_row
-from backend.sync.reconcile import read_project, reconcile
+from backend.sync.reconcile import reconcile
 from blind_policy.copies import current_copy
 from blind_policy.errors import UserError
 from blind_policy.settings import EXTRA_PARAMS, REVISION, Settings, check
@@ -60,18 +60,15 @@ def connect(
         study = store.studies.get(project.uid)
         source_facts = _vet(sources, replace(study, **project_facts(project)), values)
         # Label Studio tests the backend through /setup, which has to know the model by then.
-        first = {
-            name: value
-            for name, value in values.items()
-            if not study.periods or name in ("model", "source_url")
-        }
+        early = ("model", "source_url") if study.periods else values
+        first = {name: value for name, value in values.items() if name in early}
         undo.callback(change_study, store, study.uid, {name: getattr(study.settings, name) for name in first})
         study = change_study(store, study.uid, first, **source_facts)
 
         install(store, installation, study, url, study.settings.changed(values))
         if not study.periods:
             pin_blind_set(store, studio, store.studies.get(study.uid), installation.changes, warnings)
-        facts = project_facts(read_project(studio, study)[0])
+        facts = project_facts(studio.project_of(study)[0])
         study = change_study(store, study.uid, values, connected=True, **facts)
         store.studies.publish(study)
         undo.pop_all()
@@ -120,13 +117,12 @@ def _check_backends(store: Store, installation: Installation, project: Project, 
                 "or restore Redis; to give the old study up and draw a new blind set, add --new-study."
             )
         store.remains.note_loss(project.uid)
-    for backend in installation.backends():
-        if not ours or backend["id"] != ours["id"]:
-            raise UserError(
-                f"Project {project.id} already has the ML backend {backend['title']!r}, and Label Studio "
-                "asks only one; remove it under Settings > Model, then connect again, with source_url set to "
-                "its address if it is to keep answering."
-            )
+    if others := installation.others():
+        raise UserError(
+            f"Project {project.id} already has the ML backend {others[0]!r}, and Label Studio asks only one; "
+            "remove it under Settings > Model, then connect again, with source_url set to its address if it "
+            "is to keep answering."
+        )
 
 
 def change_settings(
@@ -135,7 +131,7 @@ def change_settings(
     study = store.studies.get(uid)
     facts = _vet(sources, study, values)
     if study.connected and any(name in EXTRA_PARAMS for name in values):
-        backend = Installation(studio, read_project(studio, study)[0]).backend()
+        backend = Installation(studio, studio.project_of(study)[0]).backend()
         if backend is None:
             raise UserError(
                 f"Project {study.project} has lost its ML backend; run `blind-policy connect` again."

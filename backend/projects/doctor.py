@@ -1,10 +1,10 @@
 """Looks for each way in which a study can fail without anyone noticing."""
 
-import time
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
+from backend.clock import comes_true
 from backend.handoff.handing_over import handoff_problems, repair_handoffs
 from backend.label_studio import LabelStudioError
 from backend.label_studio.client import LabelStudio
@@ -19,7 +19,7 @@ from backend.store.records import REPAIR, Diagnosis, Finding, Link, ModelHealth,
 from backend.suggesters import REASONS, NoAnswer
 from backend.suggesters.registry import Sources
 from backend.suggesters.versions import answerable
-from backend.sync.reconcile import read_project, reconcile
+from backend.sync.reconcile import reconcile
 from blind_policy.cells import TotalCell
 from blind_policy.errors import UserError
 from blind_policy.study import Study
@@ -73,7 +73,7 @@ def diagnose(store: Store, studio: LabelStudio, uid: str) -> Diagnosis:
 def repair(store: Store, studio: LabelStudio, uid: str) -> list[str]:
     """Applies the safe fixes, and gives what changed."""
     study, link = store.studies.get(uid), store.records.get(uid, Link)
-    installation = Installation(studio, read_project(studio, study)[0])
+    installation = Installation(studio, studio.project_of(study)[0])
     with store.claims.hold(f"connect:{uid}"):
         install(store, installation, study, link.url, study.settings)
     installation.changes += repair_handoffs(store, studio, uid)
@@ -84,30 +84,20 @@ def repair(store: Store, studio: LabelStudio, uid: str) -> list[str]:
 
 
 def _in_label_studio(store: Store, studio: LabelStudio, study: Study, link: Link) -> Iterator[Finding]:
-    project, _ = read_project(studio, study)
+    project, _ = studio.project_of(study)
     installation = Installation(studio, project)
     ours = installation.backend()
     if ours is None:
-        yield Finding(
-            "backend", "The project has lost its ML backend, so nobody gets a suggestion.", safe=True
-        )
+        problem = "The project has lost its ML backend, so nobody gets a suggestion."
+        yield Finding("backend", problem, safe=True)
     elif ours["state"] != "CO":
+        problem = f"Label Studio cannot use the backend at {ours['url']}."
         fix = f"Check that `blind-policy serve` runs and can be reached there. If it can: {REPAIR}"
-        yield Finding(
-            "backend",
-            f"Label Studio cannot use the backend at {ours['url']}.",
-            fix,
-            safe=ours["state"] == "ER",
-        )
-    for other in installation.backends():
-        if not ours or other["id"] != ours["id"]:
-            problem = (
-                f"The project has a second ML backend, {other['title']!r}, which can put predictions on "
-                "blind tasks."
-            )
-            yield Finding(
-                "second_backend", problem, "Remove it under Settings > Model; to use it, set source_url."
-            )
+        yield Finding("backend", problem, fix, safe=ours["state"] == "ER")
+    for other in installation.others():
+        problem = f"The project has a second ML backend, {other!r}, which can put predictions on blind tasks."
+        fix = "Remove it under Settings > Model; to use it, set source_url."
+        yield Finding("second_backend", problem, fix)
     if not installation.webhook_is_sound(link.url, f"{study.uid}:{link.secret}"):
         problem = (
             "The webhook is missing, switched off, or has the wrong address, events or secret, so first "
@@ -126,11 +116,8 @@ def _in_label_studio(store: Store, studio: LabelStudio, study: Study, link: Link
             f"{count:,} unlabelled blind tasks carry a prediction from another source, so their labels will "
             "be excluded."
         )
-        yield Finding(
-            "foreign_predictions",
-            problem,
-            "Delete those predictions in the Data Manager, and stop importing them.",
-        )
+        fix = "Delete those predictions in the Data Manager, and stop importing them."
+        yield Finding("foreign_predictions", problem, fix)
 
 
 def _of_project(project: Project, link: Link, installation: Installation) -> Iterator[Finding]:
@@ -171,11 +158,8 @@ def _in_redis(store: Store) -> Iterator[Finding]:
         problem = "Redis may evict keys when it is full, which would lose studies."
         yield Finding("redis_eviction", problem, "Set `maxmemory-policy noeviction` in Redis.")
     if count := store.events.set_aside():
-        yield Finding(
-            "events",
-            f"{count:,} webhooks kept failing and were set aside; the backend's log says why.",
-            safe=True,
-        )
+        problem = f"{count:,} webhooks kept failing and were set aside; the backend's log says why."
+        yield Finding("events", problem, safe=True)
 
 
 def _of_model(store: Store, uid: str) -> Iterator[Finding]:
@@ -186,17 +170,12 @@ def _of_model(store: Store, uid: str) -> Iterator[Finding]:
     # Only a worker is sure to have the model's address and key.
     store.records.drop(uid, Probe)
     store.jobs.schedule("probe", uid)
-    deadline = time.monotonic() + _PROBE_SECONDS
-    while (probe := store.records.find(uid, Probe)) is None and time.monotonic() < deadline:
-        time.sleep(0.05)
-    last = store.records.get(uid, ModelHealth).problem
+    comes_true(lambda: store.records.find(uid, Probe), _PROBE_SECONDS)
+    probe, last = store.records.find(uid, Probe), store.records.get(uid, ModelHealth).problem
     if reason := "timed_out" if probe is None else probe.problem or (last != "unreachable" and last):
         cause, _, fix = REASONS[reason].partition("; ")
-        yield Finding(
-            "model",
-            f"No answers are coming, because {cause}.",
-            f"{fix[:1].upper()}{fix[1:]}." if fix else "See the model server's log.",
-        )
+        fix = f"{fix[:1].upper()}{fix[1:]}." if fix else "See the model server's log."
+        yield Finding("model", f"No answers are coming, because {cause}.", fix)
 
 
 def probe_model(store: Store, sources: Sources, uid: str) -> None:

@@ -12,7 +12,6 @@ from backend.store.records import Progress
 from backend.store.remains import Left
 from backend.suggesters.versions import answerable
 from backend.sync.intake import observe
-from backend.sync.reconcile import read_project
 from backend.sync.rollback import changed_after
 from blind_policy.assignment import draw, drawing, enters_draw, opening_cut
 from blind_policy.exposure import presume_exposed
@@ -23,15 +22,12 @@ from blind_policy.study import Study
 def pin_blind_set(
     store: Store, studio: LabelStudio, study: Study, changes: list[str], warnings: list[str]
 ) -> None:
-    asked_at, (project, their_time) = store.now(), read_project(studio, study)
+    asked_at, (project, their_time) = store.now(), studio.project_of(study)
     answerable(study)
     left = store.remains.find(study.uid)
     study = _follow(store, study.uid, left) if left else study
-    exposed = (
-        {name for task in left.exposed for name in (task.key, task.content, *task.former) if name}
-        if left
-        else set()
-    )
+    earlier = left.exposed if left else []
+    exposed = {name for task in earlier for name in (task.key, task.content, *task.former) if name}
 
     sightings, doubted = [], set()
     for block in studio.export(project.id, TaskPayload, project.task_number):

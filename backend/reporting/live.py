@@ -1,11 +1,9 @@
 """The report of a live study."""
 
-import time
-
 from msgspec import Struct
 
 from backend.answering.spending import usage_of
-from backend.clock import iso
+from backend.clock import comes_true, iso
 from backend.handoff.rounds import handoff_of, step
 from backend.label_studio.client import LabelStudio
 from backend.store import Store
@@ -44,12 +42,13 @@ def bring_up_to_date(store: Store, studio: LabelStudio, uid: str) -> None:
 
 def _await_answers(store: Store, uid: str, seconds: float) -> None:
     """Gives the worker a moment for labels that were only just found, and whose answers it lacks."""
-    deadline = time.monotonic() + seconds
     keys = store.jobs.waiting("answer", uid) if store.jobs.worker_runs() else []
-    while keys and time.monotonic() < deadline:
+
+    def answered() -> bool:
         study, _, tasks = store.tasks.read(uid, keys)
-        keys = [key for key, task in tasks.items() if answers_owed(study, task) - task.failures.keys()]
-        time.sleep(0.1 if keys else 0)
+        return not any(answers_owed(study, task) - task.failures.keys() for task in tasks.values())
+
+    comes_true(answered, seconds, 0.1)
 
 
 def disagreements(store: Store, uid: str, count: int = 20) -> list[Disagreement]:
@@ -61,26 +60,11 @@ def disagreements(store: Store, uid: str, count: int = 20) -> list[Disagreement]
             return []
         answers, found = expose_export(study, task), []
         for label, outcome in zip(task.labels, classify(study, task), strict=True):
-            if (
-                outcome.version in answers
-                and outcome.answer
-                and not outcome.agrees
-                and outcome.kind != "excluded"
-            ):
-                words, answer, person = (
-                    study.versions[outcome.version].form.words,
-                    answers[outcome.version],
-                    str(label.annotator),
-                )
-                found.append(
-                    Disagreement(
-                        task.id,
-                        names.get(person, person),
-                        words(outcome.result),
-                        words(answer.result),
-                        answer.rationale,
-                    )
-                )
+            answer, person = answers.get(outcome.version), str(label.annotator)
+            if answer and outcome.answer and not outcome.agrees and outcome.kind != "excluded":
+                words = study.versions[outcome.version].form.words
+                sides = words(outcome.result), words(answer.result)
+                found.append(Disagreement(task.id, names.get(person, person), *sides, answer.rationale))
         return found
 
     listed = store.tasks.update(uid, store.records.disagreements(uid, count), disclose)

@@ -48,12 +48,8 @@ def notify(store: Store, studio: LabelStudio, uid: str) -> None:
 
 
 def _body(study: Study, notice: Notice, report: Report, at: int) -> str:
-    body: dict[str, object] = {
-        "type": notice.kind,
-        "timestamp": iso(at),
-        "project": study.project,
-        "title": study.title,
-    }
+    body: dict[str, object] = {"type": notice.kind, "timestamp": iso(at)}
+    body |= {"project": study.project, "title": study.title}
     body |= {"text": notice.text, "blind": report.blind, "shown": report.shown, "gap": report.gap}
     if study.settings.notify_format == "slack":
         # Slack takes <...> for a link or a mention, even with mrkdwn off.

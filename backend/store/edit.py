@@ -139,11 +139,8 @@ class Edit:
     def _add(self, records: Iterable[tuple[str, bytes]]) -> None:
         for key, blob in records:
             if key not in self.tasks:
-                self._stored[key], self._before[key], self.tasks[key] = (
-                    blob,
-                    decode_task(blob),
-                    decode_task(blob),
-                )
+                self._stored[key] = blob
+                self._before[key], self.tasks[key] = decode_task(blob), decode_task(blob)
 
 
 def _totals(task: Task) -> dict[str, int]:

@@ -6,6 +6,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from itertools import compress
 from typing import Any, Literal, NamedTuple, get_args
 
 from backend.store.connection import UNAVAILABLE
@@ -114,11 +115,7 @@ class Jobs:
     def due(self) -> list[JobType]:
         """The kinds that have work now."""
         kinds = get_args(JobType)
-        return [
-            kind
-            for kind, due in zip(kinds, self._due([*map(_key, kinds)], [self._seconds()]), strict=True)
-            if due
-        ]
+        return [*compress(kinds, self._due([*map(_key, kinds)], [self._seconds()]))]
 
     def take(self, kind: JobType, count: int) -> list[Job]:
         """Their leases are renewed until the jobs finish, fail or are cancelled, or this process dies."""

@@ -33,16 +33,12 @@ def answerable(study: Study) -> Form:
 def config_notes(study: Study) -> list[str]:
     """What in the label config gets no suggestion, and what spoils blindness."""
     reading, asked = read_config(study.label_config), answerable(study).controls
-    notes = [
-        f"The control {control.name!r} is left alone: "
-        + (
-            "it is taken for a comment box; name it in compared_controls to count it."
-            if control.optional
-            else "a language model cannot answer it."
-        )
-        for control in reading.form.controls
-        if control not in asked
-    ]
+    why = {
+        True: "it is taken for a comment box; name it in compared_controls to count it",
+        False: "a language model cannot answer it",
+    }
+    left = (control for control in reading.form.controls if control not in asked)
+    notes = [f"The control {control.name!r} is left alone: {why[control.optional]}." for control in left]
     return [*reading.left_alone, *notes, *reading.preselected]
 
 

@@ -29,11 +29,7 @@ def apply_settings(
     new_overlap = bool(progress.overlap) and study.overlap != progress.overlap
     if new_overlap:
         # Label Studio changes each task's overlap without a trace, and disclosure depends on it.
-        keys = [
-            task.key
-            for task in tasks(everything=True)
-            if task.overlap != study.overlap or task.overlap_before
-        ]
+        keys = [t.key for t in tasks(everything=True) if t.overlap != study.overlap or t.overlap_before]
         revise(store, uid, keys, partial(_take_overlap, store.now()))
     wider = current.blind_rate > then.blind_rate or current.minimum_blind_sample > then.minimum_blind_sample
     if wider:

@@ -1,8 +1,9 @@
 """Notes: the model's answer goes on a task that a person has labelled otherwise, and comes off again."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from backend.clock import comes_true
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.note import write_note
 from backend.label_studio.payloads import TaskPayload, Webhook, read_task
@@ -85,7 +86,7 @@ def await_reveal(store: Store, uid: str, seen: Sighting) -> None:
         task.note_withdrawn = withdrawn
         return note_changes(study, task)
 
-    _hold(due, time.monotonic() + _HOLD_SECONDS)
+    comes_true(lambda: not due(), _HOLD_SECONDS, 0.01)
 
 
 def await_withdrawals(store: Store, study: Study, hook: Webhook) -> None:
@@ -102,12 +103,7 @@ def await_withdrawals(store: Store, study: Study, hook: Webhook) -> None:
         if task.shows_note and (task.overlap < overlap or any(label.id in deleted for label in task.labels))
     ]
     store.jobs.schedule("reveal", uid, keys)
-    _hold(lambda: store.jobs.pending("reveal", uid, keys), deadline)
-
-
-def _hold(waiting: Callable[[], object], deadline: float) -> None:
-    while time.monotonic() < deadline and waiting():
-        time.sleep(0.01)
+    comes_true(lambda: not store.jobs.pending("reveal", uid, keys), deadline - time.monotonic(), 0.01)
 
 
 def opens_under_a_note(payload: TaskPayload) -> bool:

@@ -2,7 +2,6 @@
 
 from msgspec.structs import replace
 
-from backend.label_studio import LabelStudioError
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import Installation
 from backend.label_studio.payloads import Project, TaskPayload
@@ -31,7 +30,7 @@ def reconcile(store: Store, studio: LabelStudio, uid: str) -> None:
             return
         progress = store.records.get(uid, Progress)
         started = store.now()
-        project, their_time = read_project(studio, study)
+        project, their_time = studio.project_of(study)
         installation = Installation(studio, project)
         left_mark = installation.mark()
         if progress.mark and left_mark > progress.mark:
@@ -49,17 +48,14 @@ def reconcile(store: Store, studio: LabelStudio, uid: str) -> None:
         # Only an export tells which tasks were deleted while Redis was losing writes.
         if listed is not None and recovery.since is not None and not _drift(store, study, project)[0]:
             recovery.finish()
-        behind = (
-            listed is None
-            or recovery.since is not None
-            or _unexplained(store, studio, study, project, progress)
-        )
+        behind = listed is None or recovery.since is not None
+        behind = behind or _unexplained(store, studio, study, project, progress)
         # On SQLite, an export makes a handoff's writes fail. The handoff asks for a check when it ends.
         if not study.matched or (behind and not store.claims.is_held(f"handoff:{uid}")):
             _read_everything(store, studio, study, project, recovery)
             behind, changed, progress.drift = False, None, _drift(store, study, project)
             if any(progress.drift):
-                progress.drift = _drift(store, study, read_project(studio, study)[0])
+                progress.drift = _drift(store, study, studio.project_of(study)[0])
         _learn_names(store, studio, uid, changed)
 
         apply_settings(store, studio, uid, progress, changed)
@@ -77,7 +73,7 @@ def reconcile(store: Store, studio: LabelStudio, uid: str) -> None:
 
 def check_disconnected(store: Store, studio: LabelStudio, study: Study) -> Study:
     """For an export. Nothing else checks that the project is still the study's, or learns its twins."""
-    project, their_time = read_project(studio, study)
+    project, their_time = studio.project_of(study)
     if not study.knows_twins:
         with store.claims.hold(f"reconcile:{study.uid}"):
             study = _begin_matching(store, study.uid)
@@ -90,15 +86,6 @@ def _learn_names(store: Store, studio: LabelStudio, uid: str, changed: list[Task
     names = store.records.get(uid, Names).by_id
     if changed is None or {str(x.annotator) for task in changed for x in task.labels} - names.keys():
         store.records.save(uid, Names(names | studio.names()))
-
-
-def read_project(studio: LabelStudio, study: Study) -> tuple[Project, int]:
-    project, their_time = studio.project(study.project)
-    if project.uid != study.uid:
-        raise LabelStudioError(
-            f"Project {study.project} in Label Studio is not the one that this study was made for.", 404
-        )
-    return project, their_time
 
 
 def _drift(store: Store, study: Study, project: Project) -> tuple[int, ...]:
@@ -114,7 +101,7 @@ def _unexplained(
     drift = _drift(store, study, project)
     if not any(drift) or drift == progress.drift:
         return False
-    return read_project(studio, study)[0].totals == project.totals
+    return studio.project_of(study)[0].totals == project.totals
 
 
 def _read_everything(

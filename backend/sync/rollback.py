@@ -4,10 +4,9 @@ Label Studio stamps a task whenever a prediction, label or note comes or goes, a
 or a test request. An export or the dashboard leaves no stamp, but shows only tasks that have a label.
 """
 
-import time
 from collections.abc import Iterable, Sequence
 
-from backend.clock import micros
+from backend.clock import comes_true, micros
 from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS, TaskPayload
 from backend.store import Store
 from backend.sync.intake import observe_listing, revise
@@ -70,7 +69,6 @@ def changed_after(task: TaskPayload, since: int) -> bool:
 def await_recovery(store: Store, uid: str, seconds: float) -> bool:
     """Leaves it to a worker: a backup may be restored only to be read, and then Label Studio is not ours."""
     store.jobs.schedule("reconcile", uid)
-    deadline = time.monotonic() + seconds * store.jobs.worker_runs()
-    while (waiting := store.studies.get(uid).uncertain_since is not None) and time.monotonic() < deadline:
-        time.sleep(0.05)
-    return not waiting
+    return comes_true(
+        lambda: store.studies.get(uid).uncertain_since is None, seconds * store.jobs.worker_runs()
+    )

@@ -91,19 +91,7 @@ def logout() -> Response:
 
 @routes.get("/")
 def projects() -> Response:
-    studies = [
-        {
-            "project": s.project,
-            "title": s.title,
-            "state": f"{s.report.display} mode; handoff {s.report.handoff.status.replace('_', ' ')}"
-            if s.report and s.connected
-            else "not connected",
-            "figures": s.report and headline(s.report),
-            "problems": s.problems,
-        }
-        for s in services().summaries()
-    ]
-    return show("projects.html", studies=studies)
+    return show("projects.html", studies=services().summaries(), headline=headline)
 
 
 @routes.route("/connect", methods=["GET", "POST"])
@@ -117,13 +105,8 @@ def connect() -> Response:
         raise UserError("Choose a project.")
     values = {"source_url": form["source_url"]} if form.get("source_url") else {}
     done = services().connect(project, form.get("url", ""), values)
-    back = url_for("dashboard.project", project=project)
-    return show(
-        "message.html",
-        title=f"{done.study.title} is connected",
-        lines=done.changes + done.warnings,
-        back=back,
-    )
+    title, lines = f"{done.study.title} is connected", done.changes + done.warnings
+    return show("message.html", title=title, lines=lines, back=_page_of(project))
 
 
 @routes.get("/projects/<int:project>")
@@ -164,29 +147,19 @@ def settings(project: int) -> Response:
             + (MODES[new[name]] if name == "display" else describe(name))
             for name in values
         ]
-        return show(
-            "message.html",
-            title="Review changes",
-            lines=lines,
-            fields=values,
-            confirm="Apply",
-            back=request.path,
-        )
+        return _asking("Review changes", lines, request.path, "Apply", values)
     changes = reversed(store.records.get(uid, History).changes)
     rows = table(
         ["Time (UTC)", "Setting", "From", "To"],
         *([iso(at)[:16].replace("T", " "), *rest] for at, *rest in changes),
     )
-    return show(
-        "settings.html",
-        title=study.title,
-        groups={
-            group: [_Field(n, current[n], describe(n), choices_of(n)) for n in names]
-            for group, names in GROUPS.items()
-        },
-        secret=study.settings.notify_url and signing_secret(study),
-        history=Section("History", [rows if rows.rows else "Nothing has been changed."]),
-    )
+    groups = {
+        group: [_Field(n, current[n], describe(n), choices_of(n)) for n in names]
+        for group, names in GROUPS.items()
+    }
+    history = Section("History", [rows if rows.rows else "Nothing has been changed."])
+    secret = study.settings.notify_url and signing_secret(study)
+    return show("settings.html", title=study.title, groups=groups, secret=secret, history=history)
 
 
 @routes.route("/projects/<int:project>/doctor", methods=["GET", "POST"])
@@ -205,7 +178,7 @@ def operation(project: int, name: str) -> Response:
         return _to("project", project=project)
     if name == "undo" and round_ is None and len(handoffs := services().list_handoffs(uid)) > 1:
         return show("undo.html", handoffs=handoffs)
-    return _asking(project, _OPERATIONS[name], services().preview(uid, name, round_))
+    return _asking(_OPERATIONS[name], [services().preview(uid, name, round_)], _page_of(project))
 
 
 @routes.route("/projects/<int:project>/disconnect", methods=["GET", "POST"])
@@ -217,9 +190,14 @@ def disconnect(project: int) -> Response:
         "The ML backend, the webhook, the note's tag and our tabs are removed from Label Studio. The study "
         "is kept."
     )
-    return _asking(project, "Disconnect", does)
+    return _asking("Disconnect", [does], _page_of(project))
 
 
-def _asking(project: int, title: str, does: str) -> Response:
-    back = url_for("dashboard.project", project=project)
-    return show("message.html", title=title, lines=[does], fields={}, confirm=title, back=back)
+def _asking(title: str, lines: list[str], back: str, button: str = "", fields: object = ()) -> Response:
+    return show(
+        "message.html", title=title, lines=lines, fields=fields or {}, confirm=button or title, back=back
+    )
+
+
+def _page_of(project: int) -> str:
+    return url_for("dashboard.project", project=project)

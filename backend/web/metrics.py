@@ -70,14 +70,10 @@ def _samples() -> Iterator[Sample]:
 
 class _FromRedis(Collector):
     def collect(self) -> Iterable[Metric]:
-        families = {
-            name: Metric(
-                f"blind_policy_{name.removesuffix('_total')}",
-                text,
-                "counter" if name.endswith("_total") else "gauge",
-            )
-            for name, text in _HELP.items()
-        }
+        families = {}
+        for name, text in _HELP.items():
+            kind = "counter" if name.endswith("_total") else "gauge"
+            families[name] = Metric(f"blind_policy_{name.removesuffix('_total')}", text, kind)
         for name, labels, value in _samples():
             if value is not None:
                 families[name].add_sample(f"blind_policy_{name}", labels, value)

@@ -143,11 +143,9 @@ def _after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
         ]
     else:
         handoff.status = "handed_off"
-        reach = (
-            f"That is enough to catch a fall to {audit.detectable:.0%} four times in five."
-            if audit.detectable
-            else "That is too few to catch a fall in agreement."
-        )
+        reach = "That is too few to catch a fall in agreement."
+        if audit.detectable:
+            reach = f"That is enough to catch a fall to {audit.detectable:.0%} four times in five."
         handoff.advice = [
             f"The audit has {audit.n:,} of its {audit.size:,} blind labels, and {audit.agree:,} agree. "
             + reach
@@ -159,11 +157,8 @@ def earlier_handoffs(study: Study, machine_labels: int) -> list[str]:
     """What stays on record, however the last round stands."""
     found = []
     for round_ in (round_ for round_ in study.rounds[:-1] if round_.revoked):
-        since = (
-            "Its handoff was undone."
-            if round_.state == "undone"
-            else f"Its machine labels are still there, and `{_undo_command(study, round_)}` removes them."
-        )
+        stay = f"Its machine labels are still there, and `{_undo_command(study, round_)}` removes them."
+        since = "Its handoff was undone." if round_.state == "undone" else stay
         found.append(f"The audit revoked the certificate of round {round_.number}. {since}")
     if machine_labels and not any(round_.handed for round_ in study.rounds):
         found.append(

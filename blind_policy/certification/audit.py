@@ -54,14 +54,8 @@ def _detectable(n: int, threshold: float) -> float | None:
         return None
 
     def escapes(agreement: float) -> float:
-        logs = (
-            lgamma(n + 1)
-            - lgamma(k + 1)
-            - lgamma(n - k + 1)
-            + k * log(1 - agreement)
-            + (n - k) * log(agreement)
-            for k in range(needed)
-        )
+        ways = (lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1) for k in range(needed))
+        logs = (w + k * log(1 - agreement) + (n - k) * log(agreement) for k, w in enumerate(ways))
         return sum(map(exp, logs))
 
     levels = (percent / 100 for percent in range(int(threshold * 100), 0, -1))

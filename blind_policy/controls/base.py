@@ -163,12 +163,8 @@ def one_of(names: Collection[str]) -> Schema:
 
 def object_of(properties: Mapping[str, Schema]) -> Schema:
     """Fully required and without bounds: the subset that every server's strict mode takes."""
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
+    strict = {"required": [*properties], "additionalProperties": False}
+    return {"type": "object", "properties": properties, **strict}
 
 
 def paired[T](first: Collection[T], second: Collection[T], match: Callable[[T, T], bool]) -> bool:

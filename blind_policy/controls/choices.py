@@ -6,17 +6,8 @@ from typing import Any, ClassVar, Self
 from msgspec.structs import replace
 
 from blind_policy.content import Data, fill, look_up
-from blind_policy.controls.base import (
-    Control,
-    Rule,
-    Schema,
-    Tag,
-    Unpredictable,
-    Values,
-    as_list,
-    one_of,
-    require,
-)
+from blind_policy.controls import base
+from blind_policy.controls.base import Control, Rule, Schema, Tag, Unpredictable, Values
 from blind_policy.controls.options import Option, Path, as_tag, index, listing, options_in
 
 Picked = frozenset[Path]
@@ -74,24 +65,26 @@ class Choices(Control, frozen=True, tag="choices"):
         )
 
     def schema(self) -> Schema:
-        one = one_of(index(self.options).by_text)
+        one = base.one_of(index(self.options).by_text)
         return {"type": "array", "items": one} if self.multiple else one
 
     def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
         names, known = reply if self.multiple else [reply], index(self.options).by_text
-        require(isinstance(names, list) and all(isinstance(name, str) and name in known for name in names))
+        base.require(
+            isinstance(names, list) and all(isinstance(name, str) and name in known for name in names)
+        )
         paths = [option.stored for text, option in known.items() if text in names]
         return [{self.TYPE: [list(path) if self.nested else path[-1] for path in paths]}] if paths else []
 
     def check(self, values: Values, texts: Mapping[str, str]) -> None:
         picked = self.read(values)
-        require(len(values) <= 1 and (self.multiple or len(picked) <= 1))
-        require(all(map(index(self.options).find, picked)))
+        base.require(len(values) <= 1 and (self.multiple or len(picked) <= 1))
+        base.require(all(map(index(self.options).find, picked)))
 
     def read(self, values: Values) -> Picked:
         stored = index(self.options).stored
-        items = (item for value in values for item in as_list(value.get(self.TYPE)))
-        return frozenset(stored(tuple(map(str, as_list(item)))) for item in items)
+        items = (item for value in values for item in base.as_list(value.get(self.TYPE)))
+        return frozenset(stored(tuple(map(str, base.as_list(item)))) for item in items)
 
     def same(self, first: Picked, second: Picked, rule: Rule) -> bool:
         return first == second or len(first & second) >= rule.set_overlap * len(first | second) - 1e-9

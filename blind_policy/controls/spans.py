@@ -8,20 +8,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 from msgspec.structs import replace
 
 from blind_policy.content import Data, look_up
-from blind_policy.controls.base import (
-    Control,
-    Rule,
-    Schema,
-    Tag,
-    Unpredictable,
-    Values,
-    as_list,
-    as_number,
-    object_of,
-    one_of,
-    paired,
-    require,
-)
+from blind_policy.controls import base
+from blind_policy.controls.base import Control, Rule, Schema, Tag, Unpredictable, Values
 from blind_policy.controls.options import Option, as_tag, index, listing, options_in
 
 
@@ -56,10 +44,12 @@ class Labelled(Control, frozen=True):
         return True
 
     def labels(self, value: Mapping[str, Any]) -> frozenset[str]:
-        return frozenset(index(self.options).text((str(name),)) for name in as_list(value.get(self.TYPE)))
+        return frozenset(
+            index(self.options).text((str(name),)) for name in base.as_list(value.get(self.TYPE))
+        )
 
     def check_labels(self, value: Mapping[str, Any]) -> None:
-        require(self.labels(value) and self.labels(value) <= index(self.options).by_text.keys())
+        base.require(self.labels(value) and self.labels(value) <= index(self.options).by_text.keys())
 
 
 class Spans(Labelled, frozen=True, tag="labels"):
@@ -76,15 +66,17 @@ class Spans(Labelled, frozen=True, tag="labels"):
         return f"every span of {self.to_name} to mark, as its exact quote and a label from{labels}"
 
     def schema(self) -> Schema:
-        span = object_of({"quote": {"type": "string"}, "label": one_of(index(self.options).by_text)})
+        span = base.object_of(
+            {"quote": {"type": "string"}, "label": base.one_of(index(self.options).by_text)}
+        )
         return {"type": "array", "items": span}
 
     def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
         known, text = index(self.options).by_text, texts[self.to_name]
-        require(isinstance(reply, list) and all(isinstance(item, dict) for item in reply))
+        base.require(isinstance(reply, list) and all(isinstance(item, dict) for item in reply))
         by_quote: defaultdict[str, list[str]] = defaultdict(list)
         for item in reply:
-            require(isinstance(item.get("quote"), str) and str(item.get("label")) in known)
+            base.require(isinstance(item.get("quote"), str) and str(item.get("label")) in known)
             by_quote[" ".join(item["quote"].split())].append(known[str(item["label"])].stored[0])
         placed: list[tuple[int, int, str]] = []
         # Longest first, so that "York" is not marked again inside "New York".
@@ -101,19 +93,14 @@ class Spans(Labelled, frozen=True, tag="labels"):
     def check(self, values: Values, texts: Mapping[str, str]) -> None:
         for value in values:
             start, end = value.get("start"), value.get("end")
-            require(type(start) is int and type(end) is int and 0 <= start < end)
-            require(self.to_name not in texts or value["end"] <= len(texts[self.to_name]))
+            base.require(type(start) is int and type(end) is int and 0 <= start < end)
+            base.require(self.to_name not in texts or value["end"] <= len(texts[self.to_name]))
             self.check_labels(value)
 
     def read(self, values: Values) -> frozenset[Span]:
+        ends = (([base.as_number(v.get(end)) or 0 for end in ("start", "end")], v) for v in values)
         return frozenset(
-            Span(
-                as_number(v.get("start")) or 0,
-                as_number(v.get("end")) or 0,
-                self.labels(v),
-                str(v.get("text") or ""),
-            )
-            for v in values
+            Span(start, end, self.labels(v), str(v.get("text") or "")) for (start, end), v in ends
         )
 
     def same(self, first: frozenset[Span], second: frozenset[Span], rule: Rule) -> bool:
@@ -122,7 +109,7 @@ class Spans(Labelled, frozen=True, tag="labels"):
             longer = max(a.end - a.start, b.end - b.start)
             return a.labels == b.labels and shared >= rule.span_overlap * longer - 1e-9
 
-        return first == second or paired(first, second, match)
+        return first == second or base.paired(first, second, match)
 
     def criterion(self, rule: Rule) -> str:
         if rule.span_overlap == 1:

@@ -9,14 +9,8 @@ from msgspec.structs import asdict, replace
 from blind_policy.cells import Cells, ExcludedCell, FailureCell, GroupCell, ReactionCell, TasksCell
 from blind_policy.certification.rounds import Prospect
 from blind_policy.certification.status import Handoff
-from blind_policy.report.agreement import (
-    GAP_MINIMUM,
-    adjusted_gap,
-    assigned_gap,
-    groups_of,
-    kappa_of,
-    relabels_of,
-)
+from blind_policy.report import agreement
+from blind_policy.report.agreement import GAP_MINIMUM
 from blind_policy.report.annotators import annotators_of, learning_of
 from blind_policy.report.ceiling import ALT_TEST_PEOPLE, ALT_TEST_TASKS, ceiling_of
 from blind_policy.report.dataset import calibration_of, shares_of
@@ -44,7 +38,7 @@ def build_report(
     for cell, count in (pair for name in used for pair in cells.of(ReactionCell, name)):
         reactions[cell.reaction] += count * (cell.dimension == "all")
     report = Report(
-        **asdict(replace(current, relabels=relabels_of(reactions))),
+        **asdict(replace(current, relabels=agreement.relabels_of(reactions))),
         excluded={cell.reason: count for cell, count in cells.of(ExcludedCell)},
         soundness=soundness_of(cells, current.blind, current.shown, study.settings.blind_rate),
         handoff=handoff or Handoff(),
@@ -61,10 +55,13 @@ def build_report(
 
 
 def _figures(study: Study, cells: Cells, version: str, names: Mapping[str, str]) -> Figures:
-    groups, times, rule = groups_of(cells, version), Times(cells, version), study.settings.rule
+    groups, times, rule = agreement.groups_of(cells, version), Times(cells, version), study.settings.rule
     whole = groups["all"][""]
     part = whole.part(version)
-    part.blind.kappa, part.shown.kappa = kappa_of(cells, version, "blind"), kappa_of(cells, version, "shown")
+    part.blind.kappa, part.shown.kappa = (
+        agreement.kappa_of(cells, version, "blind"),
+        agreement.kappa_of(cells, version, "shown"),
+    )
     controls = study.versions[version].form.compared(rule) if version in study.versions else []
     disagreement = 1 - (part.blind.agreement or 0)
     figures = Figures(
@@ -73,8 +70,8 @@ def _figures(study: Study, cells: Cells, version: str, names: Mapping[str, str])
         part.shown,
         part.gap,
         part.relabels,
-        adjusted_gap=adjusted_gap(whole, groups["annotator"].values()),
-        assigned_gap=assigned_gap(cells, version, whole),
+        adjusted_gap=agreement.adjusted_gap(whole, groups["annotator"].values()),
+        assigned_gap=agreement.assigned_gap(cells, version, whole),
         turned=part.gap.value / disagreement if part.gap and disagreement else None,
         drawn=whole.arm("drawn"),
         verify=whole.suggested_arm("verify"),

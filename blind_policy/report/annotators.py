@@ -6,7 +6,6 @@ from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
-from msgspec.structs import asdict
 
 from blind_policy.cells import Cells, LearningCell
 from blind_policy.estimates import NORMAL, Interval
@@ -40,14 +39,9 @@ def annotators_of(groups: Mapping[object, Group], times: Times, names: Mapping[s
     # Calling a person anchored is an accusation, so the whole team shares one 5% chance of a false one.
     z = NORMAL.inv_cdf(1 - 0.025 / max(len(groups), 1))
     found = []
-    for person in sorted(
-        map(str, groups), key=lambda person: (len(person) if person.isdecimal() else 0, person)
-    ):
-        part, ratio, strict = (
-            groups[person].part(names.get(person, person)),
-            times.accept_ratio(person),
-            groups[person].gap(z),
-        )
+    for person in sorted(map(str, groups), key=lambda name: (len(name) if name.isdecimal() else 0, name)):
+        part, strict = groups[person].part(names.get(person, person)), groups[person].gap(z)
+        ratio = times.accept_ratio(person)
         habit: Habit = "unclear"
         if ratio and ratio.high < _FAR_FASTER:
             habit = "rubber_stamping"
@@ -57,13 +51,7 @@ def annotators_of(groups: Mapping[object, Group], times: Times, names: Mapping[s
             habit = "careful"
         seconds = times.typical(person, "blind"), times.typical(person, "accepted")
         found.append(
-            Annotator(
-                **asdict(part),
-                blind_seconds=seconds[0],
-                accept_seconds=seconds[1],
-                accept_time_ratio=ratio,
-                habit=habit,
-            )
+            Annotator(part.name, part.blind, part.shown, part.gap, part.relabels, *seconds, ratio, habit)
         )
     return found
 

@@ -46,14 +46,8 @@ def ceiling_of(cells: Cells, version: str, threshold: float) -> Ceiling | None:
     worth, with_model = cells.worth(version, "pairs", "", pairs.total()), clustered_share(model)
     people = wilson(Share(value, size * worth))
     against_model = wilson(Share(with_model.value, with_model.size * worth))
-    return Ceiling(
-        pairs.total(),
-        people,
-        against_model,
-        _alpha(cells, version),
-        value < threshold,
-        _alt_test(cells, version),
-    )
+    alpha, alt_test = _alpha(cells, version), _alt_test(cells, version)
+    return Ceiling(pairs.total(), people, against_model, alpha, value < threshold, alt_test)
 
 
 def _alpha(cells: Cells, version: str) -> float | None:

@@ -53,17 +53,10 @@ def shares_of(cells: Cells, version: str) -> list[LabelShare]:
         if n >= GAP_MINIMUM:
             worth = cells.worth(version, "classified", control, n)
             corrected = prediction_powered(*blind, n, count["shown", "model"], rest, worth)
-        shares.append(
-            LabelShare(
-                control,
-                label,
-                ratio(count["blind", "person"], n),
-                ratio(count["shown", "person"] + count["both", "person"], rest + tasks[control, "both"]),
-                ratio(count["blind", "model"] + count["shown", "model"], n + rest),
-                corrected,
-                n + rest,
-            )
-        )
+        given_blind = ratio(count["blind", "person"], n)
+        shown = ratio(count["shown", "person"] + count["both", "person"], rest + tasks[control, "both"])
+        model = ratio(count["blind", "model"] + count["shown", "model"], n + rest)
+        shares.append(LabelShare(control, label, given_blind, shown, model, corrected, n + rest))
     return shares
 
 

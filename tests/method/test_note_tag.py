@@ -1,7 +1,8 @@
 import pytest
+from defusedxml.ElementTree import fromstring
 
 from backend.label_studio.label_config import read_config
-from backend.label_studio.note import has_tag, with_tag, without_tag, write_note
+from backend.label_studio.note import with_tag, without_tag, write_note
 from blind_policy.ledger import Answer
 from tests.support import CONFIG
 
@@ -15,6 +16,10 @@ REFORMATTED = f"""<View style='margin-top: 2em'
   <Markdown
      value='$llm_note' />
 </View >"""
+
+
+def has_tag(config):
+    return any(tag.get("value") == "$llm_note" for tag in fromstring(config).iter())
 
 
 def holding(*tags):

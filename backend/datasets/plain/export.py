@@ -66,14 +66,8 @@ class _Counting:
                     task.take_embedded(label)
                 untouched = label.updated_at - label.created_at < _UNTOUCHED
                 parent = label.parent_prediction
-                signature += (
-                    label.result,
-                    label.was_cancelled,
-                    label.maker(),
-                    untouched,
-                    parent is None,
-                    people.index(person),
-                )
+                signature += (label.result, label.was_cancelled, label.maker(), untouched, parent is None)
+                signature.append(people.index(person))
             if len(task.predictions) > 1:
                 task.sort_predictions()
             for prediction in task.predictions:

@@ -34,7 +34,7 @@ def doctor(study, *words, **variables):
 def test_what_we_set_up_is_named_and_fixed(project):
     study = project()
     study.connect()
-    assert doctor(study).count("ok  ") == 14
+    assert doctor(study).count("ok  ") == 15
 
     def first(name, index=0):
         return f"/api/{name}/{study.set_up()[name][index]}" + "/" * (name != "ml")

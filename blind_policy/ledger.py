@@ -215,8 +215,13 @@ class Task(Record):
     def shows_note(self) -> bool:
         return self.has_note and not (self.note_withdrawn or self.deleted)
 
+    def _stands(self, label: Label) -> bool:
+        """A label that was turned into a skip stands only if a round or an exposure already holds it."""
+        held = label.given and (label.drawn or any(label.key in e.before for e in self.exposures))
+        return bool(held) or not label.last.skipped
+
     def standing_labels(self) -> dict[str, Result | None]:
-        return {x.key: x.last.result for x in self.labels if x.given or not x.last.skipped}
+        return {x.key: x.last.result for x in self.labels if self._stands(x)}
 
     def labels_at(self, time: int) -> dict[str, Result | None]:
         """By Label Studio's clock. What a label then said is not known if it was changed afterwards."""
@@ -224,7 +229,7 @@ class Task(Record):
         return {
             x.key: x.last.result if x.last.at <= time else None
             for x in earlier
-            if x.given or not x.last.skipped
+            if self._stands(x) or (x.given and x.last.at > time)
         }
 
 

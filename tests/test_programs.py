@@ -1,5 +1,6 @@
 import asyncio
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -27,5 +28,9 @@ def test_program_is_installed_from_inside_a_running_event_loop(tmp_path, monkeyp
     async def install():
         return programs.conda_program("redis-server")
 
-    assert asyncio.run(install()) == str(tmp_path / "redis-server/bin/redis-server")
+    # Playwright may have left a loop running in this thread.
+    with ThreadPoolExecutor() as other:
+        assert other.submit(asyncio.run, install()).result() == str(
+            tmp_path / "redis-server/bin/redis-server"
+        )
     assert (tmp_path / "redis-server/bin/redis-server").exists()

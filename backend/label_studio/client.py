@@ -4,7 +4,7 @@ import json
 import re
 import time
 from base64 import urlsafe_b64encode
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from contextvars import Context
 from email.utils import parsedate_to_datetime
@@ -137,6 +137,15 @@ class LabelStudio:
             text = f"Project {study.project} in Label Studio is not the one that this study was made for."
             raise LabelStudioError(text, 404)
         return found
+
+    def titles(self) -> Iterator[tuple[int, str]]:
+        projects: Iterable[Any] = self.sdk.projects.list(page_size=100, include="id,title")
+        try:
+            yield from ((project.id, project.title or "") for project in projects)
+        except LabelStudioError as error:
+            # The SDK asks for pages until one is not found.
+            if error.status != 404:
+                raise
 
     def names(self) -> dict[str, str]:
         users = msgspec.convert(self.sdk.users.list(), list[User], from_attributes=True)

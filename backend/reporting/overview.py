@@ -1,8 +1,5 @@
 """All projects at a glance."""
 
-from collections.abc import Iterable
-from typing import Any
-
 from msgspec import Struct
 
 from backend.label_studio.client import LabelStudio
@@ -48,5 +45,4 @@ def candidates(store: Store, studio: LabelStudio) -> list[Candidate]:
     connected = {
         study.project for study in map(studies.get, filter(studies.exists, studies.uids())) if study.connected
     }
-    projects: Iterable[Any] = studio.sdk.projects.list(page_size=100, include="id,title")
-    return [Candidate(project.id, project.title or "") for project in projects if project.id not in connected]
+    return [Candidate(number, title) for number, title in studio.titles() if number not in connected]

@@ -8,7 +8,7 @@ from playwright.sync_api import expect
 
 from backend.local.processes import Process, answers, free_port
 from backend.local.servers import start_model
-from tests.live.test_controls import CASES, DATA, accept_then_change, delete_region, png
+from tests.live.test_controls import CASES, accept_then_change, delete_region, png
 from tests.support import ROOT, eventually
 from tests.support.project import Project
 from tests.support.receiver import Receiver
@@ -16,6 +16,14 @@ from tests.support.stack import BIN
 
 IMAGE = '<Image name="i" value="$image"/>'
 BOXES = f'<View>{IMAGE}<RectangleLabels name="c" toName="i"><Label value="Car"/></RectangleLabels></View>'
+
+
+def images(count):
+    """Each differs after its last chunk, so that none is another's twin."""
+    return [
+        {"image": "data:image/png;base64," + base64.b64encode(png() + b"%d" % n).decode()}
+        for n in range(count)
+    ]
 
 
 @pytest.fixture
@@ -29,7 +37,7 @@ def detector(tmp_path):
 
 
 def test_boxes_of_a_label_studio_ml_server_are_prefilled_and_compared(project, annotator, detector, tmp_path):
-    study = project([DATA, DATA], BOXES)
+    study = project(images(2), BOXES)
     assert "set source_url" in study.connect(ok=False)
     assert "No ML backend answers" in study.connect(f"source_url=http://127.0.0.1:{free_port()}", ok=False)
     study.connect(f"source_url={detector}", "display=before_label")
@@ -41,7 +49,7 @@ def test_boxes_of_a_label_studio_ml_server_are_prefilled_and_compared(project, a
 
 
 def test_source_hears_of_no_blind_task_and_its_new_version_is_ours(project, detector, tmp_path):
-    study = project([DATA] * 6, BOXES)
+    study = project(images(6), BOXES)
     study.connect(f"source_url={detector}", "blind_rate=0.5", "minimum_blind_sample=0", "prepare_ahead=0")
     blind, shown = study.arms()
     (box,) = study.open(shown[0])["predictions"][0]["result"]
@@ -92,7 +100,7 @@ def test_real_small_model_answers_a_choice_and_a_span_task(label_studio, own_sta
     with process:
         own_stack.start_backend(**variables)
         choice = Project(label_studio, own_stack, [{"text": "I love it. Wonderful!"}])
-        cities = [{"text": f"🙂The parcel was shipped from {city}."} for city in ("Lyon", "Paris", "Berlin")]
+        cities = [{"text": f"🙂 I live in {city}."} for city in ("Lyon", "Paris", "Berlin")]
         spans = Project(label_studio, own_stack, cities, f"<View>{CASES['spans'][0]}</View>")
         choice.connect("display=before_label")
         spans.connect(

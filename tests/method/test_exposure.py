@@ -4,8 +4,9 @@ import random
 
 import pytest
 from msgspec import msgpack
+from msgspec.structs import replace
 
-from blind_policy.exposure import may_disclose, presume_exposed
+from blind_policy.exposure import expose_export, expose_suggestion, may_disclose, presume_exposed
 from blind_policy.ledger import Label, Prediction, Revision, Sighting, Task, merge
 from tests.method.world import World, result
 
@@ -113,3 +114,17 @@ def test_late_webhook_does_not_bring_an_older_overlap_back():
     world.see(task, overlap=2)
     merge(world.study, task, late)
     assert task.overlap == 2 and not may_disclose(task)
+
+
+@pytest.mark.parametrize(("skipped_first", "counts_as"), [(True, "skipped"), (False, "blind")])
+def test_disclosure_neither_revives_a_label_that_became_a_skip_nor_lets_one_go(skipped_first, counts_as):
+    world = World()
+    task = world.task(blind=True)
+    label = world.label(task, "Positive")
+    world.label(task, "Negative", person=2)
+    if not skipped_first:
+        expose_export(world.study, task)
+    world.see(task, labels=[replace(label, first=None, update=Revision(world.tick(), (), skipped=True))])
+    expose_export(world.study, task)
+    expose_suggestion(world.set(display="before_label") or world.study, task)
+    assert world.classes(task) == [counts_as, "blind"]

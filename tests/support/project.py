@@ -58,7 +58,12 @@ class Project:
             )
 
     def add(self, tasks):
-        ids = self.call("POST", f"{self.path}import", tasks, return_task_ids="true")["task_ids"]
+        made = self.call("POST", f"{self.path}import", tasks, return_task_ids="true")
+        ids, kinds = made["task_ids"], ("annotation", "prediction")
+        # An import that meets a locked database is tried again by Label Studio, without its labels.
+        if any(made[f"{kind}_count"] < sum(len(t.get(f"{kind}s", ())) for t in tasks) for kind in kinds):
+            self.action("delete_tasks", ids)
+            return self.add(tasks)
         self.ids += sorted(ids)
         return sorted(ids)
 

@@ -81,6 +81,8 @@ def _standing(study: Study, cells: Cells, report: Report) -> Iterator[Notice]:
     for round_ in study.rounds:
         if round_.passed:
             text = f"Round {round_.number} certified the model at {round_.threshold:.0%} agreement."
+            if round_.partial:
+                text = f"Round {round_.number} certified {round_.passed[0].covered:,} tasks for the model."
             yield Notice("certified", f"certified-{round_.number}", text)
         if round_.revoked:
             text = f"The audit revoked the certificate of round {round_.number}: agreement has fallen."

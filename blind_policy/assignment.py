@@ -22,8 +22,11 @@ class Cut(NamedTuple):
 
 def draw(study: Study, task_key: str, salt: str = "") -> float:
     """Uniform on [0, 1), and not to be foreseen without the salt: the study's own, unless one is given."""
-    secret = (salt or study.salt).encode()
-    digest = blake2b(f"{study.uid}/{task_key}".encode(), key=secret, digest_size=8).digest()
+    return keyed_draw(salt or study.salt, f"{study.uid}/{task_key}")
+
+
+def keyed_draw(salt: str, name: str) -> float:
+    digest = blake2b(name.encode(), key=salt.encode(), digest_size=8).digest()
     return (int.from_bytes(digest) >> 11) / 2**53
 
 

@@ -28,7 +28,7 @@ class PartCell(VersionCell, frozen=True):
 
 
 class TotalCell(Cell, frozen=True):
-    of: Literal["records", "notes", "preselected", "foreign"]
+    of: Literal["records", "notes", "preselected", "foreign", "markers", "unlabelled", "untried"]
 
 
 class TasksCell(Cell, frozen=True):
@@ -125,6 +125,18 @@ class ShareCell(VersionCell, frozen=True):
     arm: str
     person: bool
     model: bool
+
+
+class ClassCell(VersionCell, frozen=True):
+    name: str
+    person: bool
+    model: bool
+
+
+class RiskCell(VersionCell, frozen=True):
+    band: float | None
+    label: str
+    agrees: bool
 
 
 class LearningCell(VersionCell, frozen=True):

@@ -75,6 +75,16 @@ class Form(Struct, frozen=True):
         a, b = self.read(first), self.read(second)
         return all(control.same(a[control.name], b[control.name], rule) for control in self.compared(rule))
 
+    def classes(self, result: Result, rule: Rule) -> frozenset[str]:
+        """Those that the result puts its task in. With several controls, each starts with its control's name."""
+        values = self.read(result)
+        given = {c.name: names for c in self.compared(rule) if (names := c.categories(values[c.name])) is not None}
+        return frozenset(f"{c}: {name}" if len(given) > 1 else name for c in given for name in given[c])
+
+    def text(self, data: Data) -> str:
+        written = (item for item in self.inputs if not (item.remote or item.kind == "image"))
+        return " ".join(item.text(item.raw(data)) for item in written)
+
     def checked(self, result: Result, texts: Mapping[str, str]) -> Result:
         """A model's result without hidden and unknown controls.
 

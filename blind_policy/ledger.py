@@ -155,12 +155,14 @@ class Twins(Record):
 class Task(Record):
     """`blind_from` is the period since which the task is blind; `blind_chance` is how likely that was.
 
-    `rounds` gives, for each round whose population it is in, the first cut that it is above. `covered` is
-    the round whose handoff covers it. `counted` names the tally that holds its counts.
+    `rounds` gives its band in each round whose population it is in, which is 0 while it can be handed over.
+    `covered` is the round whose handoff covers it. `counted` names the tally that holds its counts.
 
     `content` and `spelling` name what it shows (see `views.py`), and `former` what it showed when it was
     exposed. It is `outdated` if its text was edited after it was labelled. `stated_at` is the time of the
     newest sighting. `overlap_before` is the overlap that a handoff lowered.
+
+    `markers` are the empty predictions that make the stream serve it first. `words` are from `hash_words`.
     """
 
     id: int
@@ -191,6 +193,8 @@ class Task(Record):
     overlap_before: int = 0
     outdated: bool = False
     former: list[str] = []
+    markers: list[Prediction] = []
+    words: bytes = b""
 
     @property
     def key(self) -> str:
@@ -254,6 +258,8 @@ class Sighting(Struct, gc=False):
     has_note: bool = False
     used: bool = False
     complete: bool = False
+    markers: list[Prediction] = []
+    prediction_count: int = 0
 
     @property
     def content(self) -> str:
@@ -280,7 +286,7 @@ def merge(study: Study, task: Task, seen: Sighting) -> None:
         # Format 1 did not record it.
         task.labels = [replace(label, preselected=True) for label in task.labels]
     if seen.contents and (len(seen.contents) == len(study.views) or not task.content):
-        _merge_content(task, seen)
+        _merge_content(study, task, seen)
     if seen.at >= task.stated_at:
         task.stated_at = seen.at
         task.overlap = task.overlap if seen.overlap is None else seen.overlap
@@ -290,7 +296,9 @@ def merge(study: Study, task: Task, seen: Sighting) -> None:
     task.has_note |= seen.has_note
 
     labels = {label.key: label for label in task.labels}
-    for label in seen.labels:
+    task.markers = _united(task.markers, seen.markers)
+    for sighted in seen.labels:
+        label = _without_markers(task, seen, sighted, sighted.key in labels)
         known = labels.get(label.key) or replace(
             label,
             period=study.period_at(label.created_at),
@@ -302,11 +310,36 @@ def merge(study: Study, task: Task, seen: Sighting) -> None:
         merged.confirmed |= seen.complete
         merged.beside_prediction |= any(p.created_at <= label.created_at for p in seen.predictions)
     task.labels = sorted(labels.values(), key=lambda label: (label.created_at, label.id))
-    predictions = {(p.created_at, p.id): p for p in (*seen.predictions, *task.predictions)}
-    task.predictions = [predictions[key] for key in sorted(predictions)]
+    task.predictions = _united(task.predictions, seen.predictions)
 
     if seen.complete:
         _mark_deleted(task, seen)
+
+
+def _united(known: list[Prediction], seen: list[Prediction]) -> list[Prediction]:
+    predictions = {(p.created_at, p.id): p for p in (*seen, *known)}
+    return [predictions[key] for key in sorted(predictions)]
+
+
+def _without_markers(task: Task, seen: Sighting, label: Label, known: bool) -> Label:
+    """A marker holds no answer, so the traces that it leaves on a label prove no exposure.
+
+    A task is read before its marker is deleted, so one that is gone can explain only a label that is `known`.
+    """
+    if not (markers := {m.id for m in task.markers if known or not m.deleted}):
+        return label
+    # Label Studio can give a deleted marker's id to a real prediction.
+    ids = markers - {p.id for p in (*task.predictions, *seen.predictions) if p.created_at <= label.created_at}
+    first, update = (
+        replace(r, parent_prediction=None) if r and r.parent_prediction in ids else r
+        for r in (label.first, label.update)
+    )
+    beside = label.beside_prediction and not 0 < seen.prediction_count <= len(markers)
+    return replace(label, first=first, update=update, beside_prediction=beside)
+
+
+def live_markers(task: Task) -> list[Prediction]:
+    return [marker for marker in task.markers if not marker.deleted]
 
 
 def shows_the_same(task: Task, seen: Sighting) -> bool:
@@ -316,12 +349,12 @@ def shows_the_same(task: Task, seen: Sighting) -> bool:
     return not task.content or task.content in seen.contents
 
 
-def _merge_content(task: Task, seen: Sighting) -> None:
+def _merge_content(study: Study, task: Task, seen: Sighting) -> None:
     newest = seen.at >= task.stated_at
     if not shows_the_same(task, seen):
         if not newest:
             return
-        _forget_old_text(task)
+        _forget_old_text(study, task)
     elif seen.content and not task.content and task.stated_at:
         task.failures = {}
     if task.content not in ("", seen.content, *task.former) and (task.exposures or task.predictions):
@@ -332,7 +365,7 @@ def _merge_content(task: Task, seen: Sighting) -> None:
         task.length = task.length if task.labels else seen.length
 
 
-def _forget_old_text(task: Task) -> None:
+def _forget_old_text(study: Study, task: Task) -> None:
     """A label keeps the answer that it is compared with, and so does a suggestion that was shown."""
     if any(label.given or not label.last.skipped for label in task.labels):
         task.outdated = True
@@ -341,6 +374,10 @@ def _forget_old_text(task: Task) -> None:
         if not exposure.twin:
             exposure.answer = exposure.answer or task.answers.get(exposure.version)
     task.answers, task.failures = {}, {}
+    for number in task.rounds if not any(exposure.way == "handoff" for exposure in task.exposures) else ():
+        # With another text it was not in the pool of any draw.
+        if study.rounds[number - 1].partial:
+            task.rounds[number], task.covered = 1, 0
 
 
 def _merge_label(known: Label, seen: Label) -> Label:
@@ -374,8 +411,8 @@ def _mark_deleted(task: Task, seen: Sighting) -> None:
     for label in task.labels:
         # A label that we heard of after the listing began is newer than the listing, not deleted.
         label.deleted = label.key not in labels and label.seen_at < seen.at
-    predictions = {(prediction.id, prediction.created_at) for prediction in seen.predictions}
-    for prediction in task.predictions:
+    predictions = {(prediction.id, prediction.created_at) for prediction in (*seen.predictions, *seen.markers)}
+    for prediction in (*task.predictions, *task.markers):
         prediction.deleted = (prediction.id, prediction.created_at) not in predictions
 
 

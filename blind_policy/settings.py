@@ -34,6 +34,8 @@ type Copy = dict[str, str | int | float]
 SECRET = ("source_url", "notify_url")
 _MASK = "/..."
 _SECOND_LABELS = "The share of unlabelled blind tasks that get overlap 2, to compare people with people."
+_MAX_ERROR = "The most of a partial round's tasks that may get a wrong machine label. Lowering it voids one."
+_MINIMUM_RECALL = "The share of each class that a handoff must leave correctly labelled. 0 is no check."
 _ADDRESS = re.compile(r"(?P<scheme>[^/]*//)(?P<login>(?:[^/]*@)?)(?P<host>[^/?#]*)(?P<rest>.*)")
 
 
@@ -105,6 +107,11 @@ class Settings(Struct, frozen=True):
         _level("The agreement to certify. An open round keeps its own, and raising it voids that round."),
     ] = 0.9
     confidence: Annotated[float, _level("How sure a certificate is. Raising it voids an open round.")] = 0.95
+    max_error: Annotated[float, _meta("a number above 0 and at most 0.5", _MAX_ERROR, gt=0, le=0.5)] = 0.05
+    minimum_recall: Annotated[float, _meta("a number from 0 to 0.99", _MINIMUM_RECALL, ge=0, le=0.99)] = 0.8
+    protect: Annotated[
+        str, _text("The classes, with commas, whose recall is certified and not only estimated.", 2000)
+    ] = ""
     audit_rate: Annotated[
         float, _share("The share of covered tasks, at least 20, held back from a handoff for blind labels.")
     ] = 0.02
@@ -127,9 +134,12 @@ class Settings(Struct, frozen=True):
 
     @property
     def rule(self) -> Rule:
-        compared = tuple(filter(None, (name.strip() for name in self.compared_controls.split(","))))
         tolerances = (self.rating_tolerance, self.number_tolerance)
-        return Rule(compared, *tolerances, self.set_overlap, self.span_overlap, self.box_overlap)
+        return Rule(_listed(self.compared_controls), *tolerances, self.set_overlap, self.span_overlap, self.box_overlap)
+
+    @property
+    def protected(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(_listed(self.protect)))
 
     def with_rule(self, rule: Rule) -> Settings:
         limits = msgspec.structs.asdict(rule)
@@ -142,6 +152,8 @@ class Settings(Struct, frozen=True):
         new = msgspec.structs.replace(self, **read)
         if new.budget and not (new.input_price or new.output_price):
             raise UserError("A budget needs prices; set input_price and output_price, per million tokens.")
+        if new.protected and not new.minimum_recall:
+            raise UserError("protect needs a minimum_recall above 0, which is the recall that it certifies.")
         return new
 
     def cost(self, input_tokens: float, output_tokens: float) -> float | None:
@@ -170,6 +182,10 @@ _BOUNDS = pairwise([*map(_NAMES.index, _STARTS.values()), len(_NAMES)])
 GROUPS = {group: _NAMES[start:end] for group, (start, end) in zip(_STARTS, _BOUNDS, strict=True)}
 
 _TYPES = {field.name: field.type for field in msgspec.structs.fields(Settings)}
+
+
+def _listed(names: str) -> tuple[str, ...]:
+    return tuple(filter(None, (name.strip() for name in names.split(","))))
 
 
 def check(values: Mapping[str, object]) -> None:

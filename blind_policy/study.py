@@ -73,13 +73,42 @@ class Evidence(Struct, frozen=True):
     low: float
 
 
-class Round(Struct, frozen=True):
-    """An attempt to certify, with all that it froze when it opened.
+class Draw(Struct, frozen=True):
+    """Tasks that a partial round took uniformly, in the order of `keys`, from a pool of `pool` tasks.
 
-    `cuts` are confidence levels, highest first; None stands for the whole population. `passed` holds the
-    evidence on which each was passed, and `handed` the evidence for the exact set that was handed over.
-    `audit` is the number of tasks drawn for its audit. It stays `revoked` whatever state comes next.
-    The states are in `certification/states.py`.
+    `bets` were fixed with it: one on the errors, then one for each protected class.
+    """
+
+    salt: str
+    pool: int
+    bets: tuple[float, ...]
+    keys: tuple[str, ...]
+
+
+class Outlook(Struct, frozen=True):
+    """What a partial round estimated when it last looked at its pool. None of it is certified.
+
+    `recall` is by class. The `small` classes are judged together, under the name "". `labels` are still
+    expected, after which `handed` tasks would be left for the model.
+    """
+
+    pool: int
+    agreement: float
+    recall: dict[str, float]
+    small: tuple[str, ...]
+    labels: int
+    handed: int
+
+
+class Round(Struct, frozen=True):
+    """An attempt to certify, with all that it froze when it opened. `certification/states.py` has its states.
+
+    It is partial if it has a `max_error`. `attempt` counts the rounds that its tasks have been in, and is 0
+    in format 1, where every round counted. `passed` holds the evidence on which it passed, and `handed` the
+    evidence for the exact set that was handed over. `audit` is the number of tasks drawn for its audit.
+    It stays `revoked` whatever state comes next. It has `lapsed` if it passed and then had to go on.
+
+    `cuts` are the confidence levels of a partial round of format 1, highest first. None is the population.
     """
 
     number: int
@@ -98,6 +127,17 @@ class Round(Struct, frozen=True):
     handed_at: int = 0
     audit: int = 0
     revoked: bool = False
+    attempt: int = 0
+    lapsed: bool = False
+    max_error: float = 0.0
+    minimum_recall: float = 0.0
+    protect: tuple[str, ...] = ()
+    draws: tuple[Draw, ...] = ()
+    outlook: Outlook | None = None
+
+    @property
+    def partial(self) -> bool:
+        return self.max_error > 0
 
 
 class Study(Struct, frozen=True):

@@ -4,6 +4,9 @@ Counts add up, so a live study keeps them current by swapping one task's, and a 
 tasks in one step.
 """
 
+from blind_policy.ledger import live_markers
+from blind_policy.exposure import is_labelled
+from blind_policy.certification.members import was_picked
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from math import log
@@ -61,6 +64,8 @@ def as_one_cluster(tallies: Sequence[Tally]) -> Tally:
                 sizes[c.TwinsCell(cell.version, "pairs", "")] += count
             case c.ClassifiedCell(arm="blind"):
                 sizes[c.TwinsCell(cell.version, "classified", cell.control)] += count
+            case c.ClassCell():
+                sizes[c.TwinsCell(cell.version, "class", cell.name)] += count
             case c.CalibrationCell(of="agree" | "disagree"):
                 sizes[c.TwinsCell(cell.version, "calibration", cell.band)] += count
         tally[cell] += count
@@ -77,6 +82,12 @@ def count_task(study: Study, task: Task) -> Tally:
     tally[c.TotalCell("records")] = 1
     if not task.deleted:
         tally[c.TasksCell(task.blind_from is not None)] = 1
+        if live_markers(task):
+            tally[c.TotalCell("markers")] = 1
+        if not is_labelled(task):
+            tally[c.TotalCell("unlabelled")] = 1
+        if not (task.labels or task.predictions or task.rounds or task.preselected):
+            tally[c.TotalCell("untried")] = 1
         if task.shows_note:
             tally[c.TotalCell("notes")] = 1
         if task.preselected and lacks_labels(task):
@@ -99,7 +110,8 @@ def count_task(study: Study, task: Task) -> Tally:
     outcomes = [outcome for _, outcome in counted]
     _count_design(tally, study, task, counted)
     # A count by the model's label could give away an answer that someone still has to label blind.
-    count_outcomes(tally, study, outcomes, {o.version for o in outcomes if is_out(task, o.version)})
+    disclosed = {outcome.version for outcome in outcomes if is_out(task, outcome.version)}
+    count_outcomes(tally, study, outcomes, disclosed, picked=was_picked(study, task))
     count_days(tally, outcomes, [label.created_at // DAY for label, _ in counted])
     for index, (label, outcome) in enumerate(counted):
         person = str(label.annotator)
@@ -146,11 +158,15 @@ def _count_group(
 
 
 def count_outcomes(
-    tally: Tally, study: Study, outcomes: Sequence[Outcome], disclosed: set[str], weight: int = 1
+    tally: Tally, study: Study, outcomes: Sequence[Outcome], disclosed: set[str], weight: int = 1, picked: bool = False
 ) -> None:
-    """All that does not depend on who labelled, when, or how fast."""
+    """All that does not depend on who labelled, when, or how fast.
+
+    A task that a round `picked` by its risk is no fair sample of any class or confidence.
+    """
     _count_group(tally, "all", "", ((outcome, outcome.agrees) for outcome in outcomes), weight)
     by_version: defaultdict[str, list[Outcome]] = defaultdict(list)
+    sampled: set[str] = set()
     for outcome in outcomes:
         if outcome.kind == "excluded":
             tally[c.ExcludedCell(outcome.reason)] += weight
@@ -160,17 +176,30 @@ def count_outcomes(
             by_version[outcome.version].append(outcome)
         elif outcome.reason == "suggestion_late" and outcome.stratum is not None:
             tally[c.LateCell(outcome.version, outcome.stratum, outcome.agrees)] += weight
-        confidence = outcome.answer.confidence
-        if outcome.kind in ("blind", "drawn") and confidence is not None and outcome.version in disclosed:
-            band = max(band for band in CONFIDENCE_BANDS if band <= confidence)
-            tally[c.CalibrationCell(outcome.version, band, "agree" if outcome.agrees else "disagree")] += (
-                weight
-            )
-            tally[c.CalibrationCell(outcome.version, band, "thousandths")] += (
-                round(confidence * 1000) * weight
-            )
+        fair = outcome.kind == "blind" or (outcome.kind == "drawn" and not picked)
+        if fair and outcome.version in disclosed:
+            _count_unassisted(tally, study, outcome, outcome.version not in sampled, weight)
+            sampled.add(outcome.version)
     for version, compared in by_version.items():
         _count_values(tally, study, compared, version in disclosed, weight)
+
+
+def _count_unassisted(tally: Tally, study: Study, outcome: Outcome, first: bool, weight: int) -> None:
+    """Classes and risk count only a task's `first` such label, so that their intervals need no clustering."""
+    assert outcome.answer is not None
+    version, confidence, band = outcome.version, outcome.answer.confidence, None
+    if confidence is not None:
+        band = max(band for band in CONFIDENCE_BANDS if band <= confidence)
+        tally[c.CalibrationCell(version, band, "agree" if outcome.agrees else "disagree")] += weight
+        tally[c.CalibrationCell(version, band, "thousandths")] += round(confidence * 1000) * weight
+    if first:
+        form, rule = study.versions[version].form, study.settings.rule
+        person = form.classes(outcome.result, rule)
+        model = form.classes(outcome.answer.result, rule)
+        tally[c.RiskCell(version, band, "|".join(sorted(model))[:_LONGEST_NAME], outcome.agrees)] += weight
+        # A rule that allows some distance can make different classes agree.
+        for name in person if outcome.agrees else person | model:
+            tally[c.ClassCell(version, name, name in person, outcome.agrees or name in model)] += weight
 
 
 def _count_values(tally: Tally, study: Study, outcomes: list[Outcome], disclosed: bool, weight: int) -> None:

@@ -1,5 +1,6 @@
 """Gets each answer from the model once, whichever process or twin asks, and keeps it in our store."""
 
+from blind_policy.words import hash_words
 import logging
 import time
 from concurrent.futures import Future
@@ -98,6 +99,7 @@ class Answers:
                 )
             else:
                 task.answers.setdefault(version, outcome)
+                task.words = hash_words(study.versions[version].form.text(payload.data))
 
         # The answer has been paid for, so it is worth sitting out a restart of Redis.
         deadline = time.monotonic() + _KEEP_TRYING

@@ -34,7 +34,7 @@ def out_of_step(listed: Entry | TaskPayload, record: Task) -> list[int]:
     """The ids of the annotations on which Label Studio's listing and the record differ."""
     theirs = {label.key: label for label in _labels(listed)}
     ours = {label.key: label for label in record.labels if not label.deleted}
-    same = {key for key in theirs.keys() & ours.keys() if _same(theirs[key], ours[key])}
+    same = {key for key in theirs.keys() & ours.keys() if _same(theirs[key], ours[key], record)}
     return sorted({label.id for key, label in (theirs | ours).items() if key not in same})
 
 
@@ -42,12 +42,12 @@ def _labels(listed: Entry | TaskPayload) -> list[Label]:
     return [read_label(annotation, annotation.result, 0) for annotation in listed.annotations]
 
 
-def _same(theirs: Label, ours: Label) -> bool:
+def _same(theirs: Label, ours: Label, record: Task) -> bool:
     # Label Studio forgets the author of a deleted account, and the parent of a deleted prediction.
     return (
         (theirs.last.result, theirs.last.skipped) == (ours.last.result, ours.last.skipped)
         and theirs.annotator in (None, ours.annotator)
-        and theirs.last.parent_prediction in (None, ours.last.parent_prediction)
+        and theirs.last.parent_prediction in (None, ours.last.parent_prediction, *(m.id for m in record.markers))
     )
 
 
@@ -59,7 +59,7 @@ def cross_check(header: Header, entry: Entry) -> None:
     excused = stated.out_of_step if header.format > 1 else _newer_than_listed(entry, record)
     if differing := set(out_of_step(entry, record)).difference(excused):
         raise Contradiction(f"annotation {min(differing)} of task {entry.id} differs from the task's record")
-    if not {p.id for p in entry.predictions} <= {p.id for p in record.predictions}:
+    if not {p.id for p in entry.predictions if not p.is_marker} <= {p.id for p in record.predictions}:
         raise Contradiction(f"task {entry.id} has a prediction that its record lacks")
     if stated.answers != provenance.describe_answers(study, record):
         raise Contradiction(f"the answers of task {entry.id} differ from its record")

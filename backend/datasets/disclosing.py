@@ -72,6 +72,7 @@ def unlisted_records(store: Store, uid: str, listed: Collection[str]) -> list[tu
 
 
 def _public(task: Task, answers: dict[str, Answer]) -> Task:
+    task.words = b""
     # An exposure keeps the answer for a text that has been edited since, which may be today's answer too.
     exposures = [e if e.version in answers else replace(e, answer=None) for e in task.exposures]
     return replace(task, answers=answers, exposures=exposures)

@@ -79,7 +79,7 @@ def _listed(store: Store, study: Study, file: IO[bytes], listed: set[str]) -> It
 def _joined(study: Study, task: Task, entry: _Task, payload: TaskPayload, at: int) -> Task:
     seen = read_task(payload, None, at)
     # A prediction of which we know only the id may have come first, and from anyone.
-    known = {prediction.id for prediction in task.predictions}
+    known = {prediction.id for prediction in (*task.predictions, *task.markers)}
     seen.predictions += [
         Prediction(p, 0, "") for p in entry.predictions if isinstance(p, int) and p not in known
     ]

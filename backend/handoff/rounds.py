@@ -14,7 +14,8 @@ from backend.store.records import Queue
 from backend.sync.changes import change_round, edit_study
 from backend.sync.reconcile import reconcile
 from blind_policy.cells import Cells, ExcludedCell, RoundCell
-from blind_policy.certification import advice, rounds
+from blind_policy.certification import advice
+from blind_policy.certification import rounds
 from blind_policy.certification.draws import Orders, choose_cuts
 from blind_policy.certification.members import Slot, population_of, release, reserve, slot_of
 from blind_policy.certification.standing import Standing, Wave

@@ -2,6 +2,9 @@
 
 from blind_policy.errors import UserError
 
+TITLE = "blind-policy"
+"""Of our ML backend in Label Studio, and the model version of our markers."""
+
 
 class LabelStudioError(UserError):
     def __init__(self, message: str, status: int | None = None) -> None:

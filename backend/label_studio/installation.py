@@ -9,7 +9,7 @@ from contextlib import ExitStack
 from typing import Any
 from urllib.parse import urlsplit
 
-from backend.label_studio import LabelStudioError, note
+from backend.label_studio import TITLE, LabelStudioError, note
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import Project
 from backend.label_studio.tabs import tabs_of
@@ -17,7 +17,6 @@ from blind_policy.copies import revision_of
 from blind_policy.errors import UserError
 from blind_policy.settings import Copy
 
-TITLE = "blind-policy"
 SECRET_HEADER = "X-Blind-Policy-Secret"
 _MARK_HEADER = "X-Blind-Policy-Mark"
 

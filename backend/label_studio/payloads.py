@@ -3,6 +3,7 @@
 Decoding keeps only what is declared here, which is how the project's token and passwords are left behind.
 """
 
+from backend.label_studio import TITLE
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -76,6 +77,11 @@ class StoredPrediction(Struct, gc=False):
     id: Id
     created_at: Moment
     model_version: str | None = None
+    result: Any = None
+
+    @property
+    def is_marker(self) -> bool:
+        return self.model_version == TITLE and self.result == []
 
 
 class Draft(Struct, gc=False):
@@ -217,11 +223,14 @@ def read_task(task: TaskPayload, study: Study | None, at: int, complete: bool = 
         at,
         overlap=task.overlap,
         labels=[read_label(annotation, annotation.result, at) for annotation in task.annotations],
-        predictions=[Prediction(p.id, micros(p.created_at), p.model_version or "") for p in task.predictions],
         has_note=bool(task.data.get(NOTE_KEY)),
-        used=task.total_predictions > 0,
         complete=complete,
+        prediction_count=task.total_predictions,
     )
+    for stored in task.predictions:
+        prediction = Prediction(stored.id, micros(stored.created_at), stored.model_version or "")
+        (seen.markers if stored.is_marker else seen.predictions).append(prediction)
+    seen.used = task.total_predictions > len(seen.markers)
     if study:
         content = study.views[0].read(task.data)
         seen.contents = (content.key, *(view.key(task.data) for view in study.views[1:]))

@@ -149,5 +149,5 @@ def _totals(task: Task) -> dict[str, int]:
         "blind": int(task.blind_from is not None and not task.deleted),
         "tasks": int(not task.deleted),
         "labels": sum(not label.deleted for label in task.labels),
-        "predictions": sum(not prediction.deleted for prediction in task.predictions),
+        "predictions": sum(not prediction.deleted for prediction in (*task.predictions, *task.markers)),
     }

@@ -3,6 +3,7 @@
 Format 2 only adds fields, so format 1 decodes as it is. These steps fill in what it did not record.
 """
 
+from blind_policy.certification.rounds import without_open_cuts
 from collections import defaultdict
 from collections.abc import Iterable
 
@@ -28,7 +29,7 @@ def check_format(stored: int, what: str = "This study is stored") -> None:
 def upgrade_study(study: Study, stored: int) -> Study:
     check_format(stored)
     if stored < 2:
-        study = keep_revocations(look_for_twins(study))
+        study = without_open_cuts(keep_revocations(look_for_twins(study)))
     return study
 
 

@@ -1,44 +1,59 @@
 """Words how the handoff stands, and what the admin should do about it."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 
 from blind_policy.certification.audit import Audit
-from blind_policy.certification.stages import Stage, certificate_of
-from blind_policy.certification.standing import Standing
+from blind_policy.certification.members import SMALLEST_POPULATION
+from blind_policy.certification.partial.betting import errors_allowed
+from blind_policy.certification.routes import Prospect, round_to_advise
+from blind_policy.certification.standing import Standing, claimed_agreement
 from blind_policy.certification.status import Handoff
+from blind_policy.certification.whole.recall import Danger
+from blind_policy.certification.whole.stages import Stage, certificate_of
 from blind_policy.errors import UserError
 from blind_policy.estimates import Share, wilson
-from blind_policy.ledger import task_id
 from blind_policy.study import Evidence, Round, Study
 
-_OUTSIDE_QUEUE = 0.1
+_NOTABLE = 0.1
 
 
-def before_any_round(study: Study, ready: bool) -> Handoff:
-    advice = (
-        f"Blind agreement looks good enough to try a handoff: run `blind-policy certify {study.project}`."
-    )
-    return Handoff(advice=[advice] if ready else [])
+def next_round(study: Study, prospect: Prospect) -> list[str]:
+    """Before any round, and after a handoff for the tasks that were imported since."""
+    command = f"run `blind-policy certify {study.project}`"
+    if best := round_to_advise(study, prospect):
+        return [
+            f"A {best.name.replace('_', ' ')} should finish the dataset with about {best.labels:,} more labels, "
+            f"in place of {prospect.unlabelled * study.overlap:,}: {command}."
+        ]
+    if study.rounds and prospect.population >= SMALLEST_POPULATION:
+        return [f"{prospect.population:,} tasks have been in no round: {command} to give them their own."]
+    return []
 
 
-def of_round(standing: Standing, wave: Collection[str]) -> Handoff:
+def of_round(standing: Standing, model_problem: str) -> Handoff:
+    """`model_problem` says why answers are missing, if any are."""
     study, round_ = standing.study, standing.round
     command = f"`blind-policy certify {study.project}`"
     if round_.state == "opening":
         advice = f"The round is being opened. If that was interrupted, run {command}."
-        return Handoff("collecting", advice=[advice], round=round_.number)
-    if round_.state in ("stale", "abandoned"):
+        handoff = Handoff("collecting", advice=[advice])
+    elif round_.state in ("stale", "abandoned"):
         advice = (
             f"The model, prompt, label config or the bar changed after round {round_.number} opened, which "
             f"voids it. Run {command} for a new one."
         )
-        return Handoff("stale", advice=[advice], round=round_.number, threshold=round_.threshold)
-    if round_.handed:
+        handoff = Handoff("stale", advice=[advice], threshold=round_.threshold)
+    elif round_.handed:
         handoff = _after_handoff(study, round_, standing.audit())
+    elif round_.partial:
+        handoff = _during_partial(standing)
     else:
-        handoff = during_round(study, round_, standing.stage, standing.spoilt())
-    if head := standing.being_labelled():
-        handoff.queue = [task_id(key) for key in (*head.fresh, *head.skipped) if key in wave]
+        handoff = during_round(study, round_, standing.stage, *standing.holes(), standing.danger())
+    if handoff.collecting and (waiting := sum(slot.awaits_answer for slot in standing.head(0).slots)):
+        cause = f", because {model_problem}" if model_problem else ""
+        handoff.advice.insert(0, f"{waiting:,} labels are waiting for the model's answer{cause}. None is lost.")
+    handoff.round, handoff.state, handoff.estimated = round_.number, round_.state, round_.outlook
+    handoff.errors_allowed = errors_allowed(round_, standing.count()) if round_.partial else None
     return handoff
 
 
@@ -46,66 +61,105 @@ def require_certificate(study: Study, handoff: Handoff) -> None:
     if handoff.status in ("certified", "handed_off"):
         return
     if handoff.status == "not_started":
-        why = f"run `blind-policy certify {study.project}`, and label its Blind queue."
-    elif handoff.status == "collecting" and handoff.threshold:
+        why = f"run `blind-policy certify {study.project}`, and have people label as usual."
+    elif handoff.collecting:
         expected = handoff.labels_expected
         more = f"about {expected:,} more are expected" if expected else "more are needed"
-        why = (
-            f"round {handoff.round} has {handoff.labels:,} blind labels and a lower bound of "
-            f"{handoff.low:.0%}, against {handoff.threshold:.0%}; {more} from the Blind queue."
-        )
+        bound = f" and a lower bound of {handoff.low:.0%}, against {handoff.threshold:.0%}" if handoff.low else ""
+        why = " ".join([f"round {handoff.round} has {handoff.labels:,} blind labels{bound}; {more}.", *handoff.advice])
     else:
         why = handoff.advice[0][0].lower() + handoff.advice[0][1:]
     raise UserError(f"Project {study.project} has no current certificate: {why}")
 
 
-def during_round(study: Study, round_: Round, stage: Callable[[int], Stage], spoilt: int) -> Handoff:
-    """`spoilt` slots of the current order were exposed, skipped or left without an answer."""
-    current = stage(min(len(round_.passed), len(round_.cuts) - 1))
-    certificate = certificate_of(round_, stage)
-    handoff = _describing(round_, certificate or current.evidence())
-    handoff.agree, handoff.labels = current.labelled
-    handoff.collecting = round_.state == "collecting"
-    handoff.status = "certified" if certificate else "collecting" if handoff.collecting else "failed"
+def _certified(study: Study, covered: int) -> str:
+    return f"{covered:,} tasks are certified: run `blind-policy handoff {study.project}`."
+
+
+def _during_partial(standing: Standing) -> Handoff:
+    round_, outlook, certificate = standing.round, standing.round.outlook, standing.certificate()
+    handoff = _describing(round_, certificate) if certificate else Handoff(population=standing.count())
+    handoff.agree, handoff.labels = standing.count("agree"), standing.count("agree", "disagree")
+    handoff.collecting, handoff.threshold = round_.state == "collecting", round_.threshold
     if certificate:
-        wider = ", or keep labelling the queue to widen it" if handoff.collecting else ""
-        handoff.advice.append(
-            f"{certificate.covered:,} tasks are certified: run `blind-policy handoff {study.project}`{wider}."
-        )
-    elif not handoff.collecting:
-        handoff.advice.append(_why_it_failed(study, current))
-    if handoff.collecting:
-        handoff.labels_expected = current.labels_expected(spoilt)
-        handoff.advice += _hindrances(current, handoff, spoilt)
+        handoff.status, handoff.advice = "certified", [_certified(standing.study, certificate.covered)]
+    elif handoff.collecting:
+        handoff.status, head = "collecting", standing.head(0)
+        if outlook:
+            handoff.covered = outlook.handed
+            handoff.labels_expected = max(outlook.labels - standing.labelled_since_review(), len(head.fresh))
+        if skipped := sum(slot.open and slot.met for slot in head.slots):
+            handoff.advice = [f"{skipped:,} tasks were skipped, and wait for someone else. The round goes on."]
+    else:
+        handoff.status = "failed"
+        handoff.advice = ["The round ended without a certificate: too few tasks are left to hand over."]
     return handoff
 
 
-def _why_it_failed(study: Study, last: Stage) -> str:
-    agree, n = last.labelled
-    if last.exhausted and agree >= last.round.threshold * n:
-        return (
-            f"The round ended without a certificate: {agree:,} of {n:,} labels agree, but its queue ran out "
-            "of tasks first."
-        )
+def during_round(
+    study: Study,
+    round_: Round,
+    stage: Callable[[int], Stage],
+    spoilt: int,
+    gaps: int = 0,
+    danger: Danger | None = None,
+) -> Handoff:
+    """Of a whole round. `spoilt` slots of its order were exposed, skipped or left without an answer."""
+    certificate = certificate_of(round_, stage)
+    current = stage(certificate.cut if certificate else 0)
+    handoff = _describing(round_, certificate or current.evidence())
+    handoff.agree, handoff.labels = current.labelled
+    handoff.collecting = round_.state == "collecting"
+    if certificate:
+        handoff.status, handoff.advice = "certified", [_certified(study, certificate.covered)]
+    elif handoff.collecting:
+        handoff.status, handoff.labels_expected = "collecting", current.labels_expected(spoilt, gaps)
+        handoff.advice = _hindrances(current, handoff.labels_expected, spoilt)
+        if danger:
+            handoff.advice.append(f"{_endangered(study, danger)} The round goes on until that is settled.")
+    else:
+        handoff.status, handoff.covered, handoff.advice = "failed", 0, [_why_it_failed(study, current, danger)]
+    return handoff
+
+
+def _endangered(study: Study, danger: Danger) -> str:
+    names = ", ".join(danger.classes[:10]) + ", ..." * (len(danger.classes) > 10)
+    kind = "class" if len(danger.classes) == 1 else "small classes"
     return (
-        "The round ended without a certificate. Improve the model or its instructions, or try its "
-        f"confident part with `blind-policy certify {study.project} --partial`."
+        f"The model found {danger.hits:,} of the {danger.n:,} cases of the {kind} {names}, and "
+        f"minimum_recall asks for {study.settings.minimum_recall:.0%}."
     )
 
 
-def _hindrances(current: Stage, handoff: Handoff, spoilt: int) -> list[str]:
+def _why_it_failed(study: Study, last: Stage, danger: Danger | None) -> str:
+    agree, n = last.labelled
+    partial = f"`blind-policy certify {study.project} --partial`"
+    if danger and agree >= last.round.threshold * n:
+        why = f". {_endangered(study, danger)} {partial} sends the tasks that endanger it to people."
+    elif last.exhausted and agree >= last.round.threshold * n:
+        why = f": {agree:,} of {n:,} labels agree, but its queue ran out of tasks first."
+    else:
+        why = f". Improve the model or its instructions, or hand over its safe part with {partial}."
+    return f"The round ended without a certificate{why}"
+
+
+def _hindrances(current: Stage, expected: int | None, spoilt: int) -> list[str]:
     found, threshold = [], current.round.threshold
     agree, n = current.labelled
     below = n >= 10 and wilson(Share(agree / n, n), 1.28).high < threshold
-    if below or (n >= 30 and handoff.labels_expected is None):
+    if below or (n >= 30 and expected is None and agree < (1 + 3 * threshold) / 4 * n):
         found.append(
             f"The model is unlikely to pass: {agree:,} of {n:,} agree, against a threshold of "
             f"{threshold:.0%}."
         )
-    if (lost := current.count_in("lost")) > _OUTSIDE_QUEUE * current.sizes[0]:
+    elif n >= 30 and expected is None:
+        found.append(f"{agree:,} of {n:,} labels agree, but too few tasks may be left to prove the claim for.")
+    outside = current.count_in("agree", "disagree") - n
+    if current.round.lapsed or outside > _NOTABLE * current.sizes[0]:
+        lapsed = "The round had passed, and needs a few more labels: " if current.round.lapsed else ""
         found.append(
-            f"{lost:,} of the round's tasks were labelled outside the queue or lost, which costs it power. "
-            "Steer people to the queue's link."
+            f"{lapsed}{outside:,} of its tasks were labelled out of the drawn order, which leaves fewer to "
+            "hand over and proves nothing. Label All Tasks serves the right ones."
         )
     if spoilt:
         found.append(
@@ -121,8 +175,9 @@ def _after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
     handoff.labels, handoff.agree = round_.handed.n, round_.handed.n - round_.handed.misses
     handoff.audit = audit
     command = f"blind-policy handoff {study.project}"
-    fallen = f"The audit found agreement under {round_.threshold:.0%}: {audit.agree:,} of {audit.n:,}."
+    fallen = f"The audit found agreement under {claimed_agreement(round_):.0%}: {audit.agree:,} of {audit.n:,}."
     if round_.state == "undone":
+        handoff.covered = 0
         handoff.advice = [
             "The handoff was undone. Its tasks stay exposed, so no later round can include them."
         ]

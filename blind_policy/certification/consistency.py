@@ -5,7 +5,7 @@ from math import isclose
 
 from msgspec.structs import replace
 
-from blind_policy.certification.rounds import new_round
+from blind_policy.certification.rounds import error_rate
 from blind_policy.certification.states import STATES, allows
 from blind_policy.classification import is_machine_label
 from blind_policy.errors import UserError
@@ -34,10 +34,12 @@ def _round_fault(study: Study, number: int, round_: Round) -> str | None:
         return "is in a state that no round has"
     try:
         bar = {"confidence": round_.confidence, "end_human_annotation_agreement": round_.threshold}
-        settings = Settings().changed(bar)
+        if round_.partial:
+            bar |= {"max_error": round_.max_error, "minimum_recall": round_.minimum_recall}
+        Settings().changed({**bar, "protect": ",".join(round_.protect)})
     except UserError:
         return "has a confidence or a threshold that no study can set"
-    alpha = new_round(replace(study, settings=settings, rounds=study.rounds[: number - 1]), 0).alpha
+    alpha = error_rate(round_.confidence, min(max(round_.attempt, 0), number) or number)
     if not isclose(round_.alpha, alpha):
         return f"has an alpha of {round_.alpha:.6g}, where its confidence and number give {alpha:.6g}"
     if not 0 <= round_.period < len(study.periods) or study.periods[round_.period].version != round_.version:
@@ -45,6 +47,8 @@ def _round_fault(study: Study, number: int, round_: Round) -> str | None:
     levels = [cut for cut in round_.cuts if cut is not None]
     if round_.cuts != (*levels, None) or any(higher <= lower for higher, lower in pairwise(levels)):
         return "has cuts that are out of order"
+    if round_.partial and levels:
+        return "has cuts, which a partial round has not"
     passed = [evidence.cut for evidence in round_.passed]
     if passed != [*range(len(round_.cuts))][: len(passed)]:
         return "passed cuts that it does not have"
@@ -59,7 +63,7 @@ def _round_fault(study: Study, number: int, round_: Round) -> str | None:
 
 def check_record(study: Study, task: Task) -> None:
     """For a study that has passed `check_rounds`."""
-    cuts = {round_.number: len(round_.cuts) for round_ in study.rounds}
+    cuts = {r.number: len(r.draws) + 2 if r.partial else len(r.cuts) for r in study.rounds}
     if not all(0 <= band < cuts.get(number, 0) for number, band in task.rounds.items()):
         raise Contradiction(f"task {task.id} is in a round or a cut that the study does not have")
     if not all(0 <= label.period < len(study.periods) for label in task.labels):

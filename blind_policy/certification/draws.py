@@ -1,4 +1,4 @@
-"""The cuts of a round, and the random order in which its tasks are labelled."""
+"""The order in which a round's tasks are labelled."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from heapq import nsmallest
@@ -9,40 +9,21 @@ from blind_policy.assignment import draw
 from blind_policy.study import Round, Study
 
 MOST_LABELS = 1000
-"""A cut that has not passed on so many labels has failed."""
-SMALLEST_CUT = 200
-_CUT_SHARES = (0.1, 0.2, 0.3, 0.4, 0.5, 0.55, 0.6, 0.65, 0.7, 0.8, 0.9)
+"""A whole round that has not passed on so many labels has failed."""
 
 
 class Orders(Struct):
-    """The task keys that a round drew: for each cut, and for its audit."""
+    """Task keys: a whole round's order for each cut, an `audit`'s, and what a partial round has `queued`.
+
+    Its last review added the `last` wave, left so many tasks `waiting`, and saw so many `settled`.
+    """
 
     cuts: list[list[str]] = []
     audit: list[str] = []
-
-    def drawn(self) -> set[str]:
-        return {key for order in (*self.cuts, self.audit) for key in order}
-
-
-def choose_cuts(confidences: Iterable[float | None]) -> tuple[float | None, ...]:
-    """From the model's confidence alone, so they are fixed before any label of the round."""
-    given = list(confidences)
-    ranked = sorted((confidence for confidence in given if confidence is not None), reverse=True)
-    cuts: list[float | None] = []
-    size = 0
-    for share in _CUT_SHARES:
-        end = max(int(share * len(given)), SMALLEST_CUT)
-        if size < end <= len(ranked):
-            cut = ranked[end - 1]
-            size = end + sum(confidence == cut for confidence in ranked[end:])
-            cuts += [cut] if size < len(given) else []
-    return (*cuts, None)
-
-
-def band_of(cuts: Sequence[float | None], confidence: float | None) -> int:
-    return next(
-        n for n, cut in enumerate(cuts) if cut is None or (confidence is not None and confidence >= cut)
-    )
+    queued: list[str] = []
+    last: list[str] = []
+    waiting: int = 0
+    settled: int = 0
 
 
 def drawn_orders(study: Study, round_: Round, bands: Mapping[str, int]) -> list[list[str]]:

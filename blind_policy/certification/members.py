@@ -1,5 +1,6 @@
 """Which tasks belong to a round, and what each of them says about the model."""
 
+from collections.abc import Callable
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -10,17 +11,23 @@ from blind_policy.study import Round, Study
 
 MemberState = Literal["open", "agree", "disagree", "lost"]
 Members = Mapping[tuple[int, str], int]
-"""How many of a round's tasks are in each (band, state). A task's band is the first cut that it is above."""
+"""How many of a round's tasks are in each (band, state)."""
+SMALLEST_POPULATION = 20
 
 
 class Slot(NamedTuple):
-    """A drawn task. It is `open` while it can still get a blind label, and `met` once someone was at it."""
+    """A task to be labelled. It is `open` while it can get a first blind label, and `met` once someone was at it.
+
+    It is `unfinished` while its overlap asks for more labels.
+    """
 
     key: str
     agrees: bool | None = None
     open: bool = True
     met: bool = False
     awaits_answer: bool = False
+    unfinished: bool = False
+    people: frozenset[int | None] = frozenset()
 
 
 def joins_population(task: Task) -> bool:
@@ -29,20 +36,47 @@ def joins_population(task: Task) -> bool:
     return not (task.deleted or task.preselected or touched)
 
 
-def population_of(tasks: Iterable[Task]) -> list[Task]:
+def population_of(tasks: Iterable[Task], joins: Callable[[Task], bool] = joins_population) -> list[Task]:
     """A task whose twin stays with people could never be handed over, and would only cost the round power."""
     joining, staying = [], set()
     for task in tasks:
-        if joins_population(task):
+        if joins(task):
             joining.append(task)
         elif task.twins and lacks_labels(task):
             staying.add(task.content)
     return [task for task in joining if task.content not in staying]
 
 
+def is_leftover(study: Study, task: Task) -> bool:
+    """Whether a handoff left it to people, which makes it harder than most."""
+    return any(study.rounds[number - 1].handed for number in task.rounds)
+
+
+def next_population(study: Study, tasks: Iterable[Task]) -> list[Task]:
+    """Leftovers get another round only when there is no new batch, whose round they would spoil."""
+    tasks = [*tasks]
+    batch = population_of(tasks, lambda task: joins_population(task) and not is_leftover(study, task))
+    return batch if len(batch) >= SMALLEST_POPULATION else population_of(tasks)
+
+
+def attempt_at(study: Study, tasks: Iterable[Task], number: int) -> int:
+    """Round `number` comes after the latest attempt that any of its tasks was part of."""
+    earlier = (study.rounds[n - 1] for n in {n for task in tasks for n in task.rounds if n < number})
+    return 1 + max((round_.attempt or round_.number for round_ in earlier), default=0)
+
+
+def was_picked(study: Study, task: Task) -> bool:
+    """Of a partial round's tasks, only those of its first draw are a fair sample."""
+    round_ = study.rounds[max(task.rounds) - 1] if task.rounds else None
+    return bool(round_ and round_.partial and not (round_.draws and task.key in round_.draws[0].keys))
+
+
+def first_unassisted(round_: Round, outcomes: Iterable[Outcome]) -> Outcome | None:
+    return next((o for o in outcomes if o.kind in ("blind", "drawn") and o.version == round_.version), None)
+
+
 def first_blind(round_: Round, outcomes: Iterable[Outcome]) -> bool | None:
-    blind = (o.agrees for o in outcomes if o.kind in ("blind", "drawn") and o.version == round_.version)
-    return next(blind, None)
+    return outcome.agrees if (outcome := first_unassisted(round_, outcomes)) else None
 
 
 def audited(study: Study, round_: Round, task: Task) -> bool | None:
@@ -88,13 +122,5 @@ def slot_of(study: Study, round_: Round, task: Task) -> Slot:
     agrees = audited(study, round_, task) if round_.handed else first_blind(round_, classify(study, task))
     failure = task.failures.get(round_.version)
     unanswered = round_.version not in task.answers and not (failure and failure.paid)
-    return Slot(task.key, agrees, awaits_label(task), bool(task.labels), bool(task.labels) and unanswered)
-
-
-def reserve(_: Study, task: Task) -> None:
-    task.reserved |= awaits_label(task)
-
-
-def release(_: Study, task: Task) -> None:
-    """A drawn task that has its label is never revealed, so it stays reserved."""
-    task.reserved &= is_labelled(task)
+    met, people = bool(task.labels), frozenset(label.annotator for label in task.labels)
+    return Slot(task.key, agrees, awaits_label(task), met, met and unanswered, lacks_labels(task), people)

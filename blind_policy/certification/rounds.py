@@ -1,91 +1,109 @@
 """When a round may open, what it freezes, and what voids it."""
 
-from collections.abc import Iterable, Sequence
-from itertools import accumulate
-from typing import NamedTuple
+from collections.abc import Container, Iterable
 
 from msgspec.structs import replace
 
-from blind_policy.certification.draws import SMALLEST_CUT, Orders, band_of, drawn_orders
-from blind_policy.certification.members import joins_population
+from blind_policy.certification.draws import Orders, drawn_orders
+from blind_policy.certification.members import SMALLEST_POPULATION, awaits_label, joins_population
 from blind_policy.certification.states import allows, take
 from blind_policy.errors import UserError
+from blind_policy.exposure import is_labelled
 from blind_policy.ledger import Task
 from blind_policy.study import ModelVersion, Round, Study
 
-_SMALLEST_POPULATION = 20
-_WHOLE_MARGIN = 0.03
-
-
-class Prospect(NamedTuple):
-    """The (agreeing labels, labels) so far: blind ones, drawn ones, and both by confidence, highest first."""
-
-    blind: tuple[int, int]
-    drawn: tuple[int, int]
-    bands: Sequence[tuple[int, int]]
-
-    def is_ready(self, study: Study) -> bool:
-        """Whether a round is worth opening, for the whole corpus or for the model's confident part."""
-        bar, minimum = study.settings.end_human_annotation_agreement, study.settings.minimum_blind_sample
-        parts = self.blind, *accumulate(self.bands, lambda a, b: (a[0] + b[0], a[1] + b[1]))
-        return any(n >= max(minimum, 1) and agree / n >= bar for agree, n in parts)
-
-    def favours_partial(self, study: Study, population: int) -> bool:
-        """Just above the threshold, a whole round would rarely end."""
-        agree, n = self.blind[0] + self.drawn[0], self.blind[1] + self.drawn[1]
-        bar = study.settings.end_human_annotation_agreement
-        whole_is_likely = n == 0 or agree / n >= bar + min(_WHOLE_MARGIN, (1 - bar) / 3)
-        return not whole_is_likely and bool(self.bands) and population >= 2 * SMALLEST_CUT
-
 
 def check_population(size: int) -> None:
-    if size < _SMALLEST_POPULATION:
+    if size < SMALLEST_POPULATION:
         raise UserError(
             f"Only {size:,} tasks are unlabelled and never exposed, and a round needs "
-            f"{_SMALLEST_POPULATION}; label the rest by hand."
+            f"{SMALLEST_POPULATION}; label the rest by hand."
         )
 
 
-def new_round(study: Study, now: int) -> Round:
-    """Rounds share one error rate: 80% of it for the first, and half of what is left for each later one."""
+def check_protected(names: Iterable[str], classes: Container[str]) -> None:
+    """A class that does not exist could be certified only by labelling nearly everything."""
+    if unknown := [name for name in names if name not in classes]:
+        raise UserError(f"protect names {unknown[0][:60]!r}, which is not a class; check its spelling and case.")
+
+
+def error_rate(confidence: float, attempt: int) -> float:
+    """Rounds on the same tasks share one: 80% of it for the first, and half of what is left for each later."""
+    return (1 - confidence) * (0.8 if attempt == 1 else 0.2 / 2 ** (attempt - 1))
+
+
+def new_round(study: Study, now: int, partial: bool = False, attempt: int = 0) -> Round:
     settings, number = study.settings, len(study.rounds) + 1
-    alpha = (1 - settings.confidence) * (0.8 if number == 1 else 0.2 / 2 ** (number - 1))
     frozen = (settings.rule, settings.end_human_annotation_agreement, settings.confidence)
-    return Round(number, now, len(study.periods) - 1, study.version, *frozen, alpha)
+    alpha = error_rate(settings.confidence, attempt or number)
+    round_ = Round(number, now, len(study.periods) - 1, study.version, *frozen, alpha, attempt=attempt)
+    if not partial:
+        return round_
+    bar = {"max_error": settings.max_error, "minimum_recall": settings.minimum_recall}
+    return replace(round_, **bar, protect=settings.protected)
 
 
 def is_stale(study: Study, round_: Round) -> bool:
-    """A lower threshold changes nothing for an open round, and a higher one is not what it tests."""
+    """A lower bar changes nothing for an open round, and a higher one is not what it tests."""
     settings = study.settings
+    stricter = settings.max_error < round_.max_error or settings.minimum_recall > round_.minimum_recall
     return (
         any(period.version != round_.version for period in study.periods[round_.period :])
         or settings.rule != round_.rule
         or settings.end_human_annotation_agreement > round_.threshold
         or settings.confidence > round_.confidence
+        or (round_.partial and stricter)
+        or not set(settings.protected) <= set(round_.protect)
     )
 
 
-def opened(study: Study, now: int, cuts: tuple[float | None, ...]) -> Study:
+def opened(study: Study, now: int, partial: bool = False, attempt: int = 0) -> Study:
     """With a new round in place of any that is open. An opening that was interrupted goes on instead."""
     if allows(last := study.last_round, "draw"):
         return study
     study = study.with_round(take(last, "abandon")) if last else study
-    return study.with_round(replace(new_round(study, now), cuts=cuts))
-
-
-def confidence_of(task: Task, version: str) -> float | None:
-    return task.answers[version].confidence if version in task.answers else None
+    return study.with_round(new_round(study, now, partial, attempt))
 
 
 def join(round_: Round, _: Study, task: Task) -> None:
     if joins_population(task):
-        task.rounds.setdefault(round_.number, band_of(round_.cuts, confidence_of(task, round_.version)))
+        task.rounds.setdefault(round_.number, 0)
+        task.reserved = True
 
 
-def shuffled(study: Study, salt: str, bands: Iterable[tuple[str, int]]) -> tuple[Round, Orders]:
+def shuffled(study: Study, salt: str, members: Iterable[str]) -> tuple[Round, Orders]:
     """`salt` must be drawn after the members are fixed, so that their order cannot have shaped them."""
     round_ = take(study.rounds[-1], "draw", salt=salt)
-    return round_, Orders(drawn_orders(study, round_, dict(bands)))
+    return round_, Orders([] if round_.partial else drawn_orders(study, round_, dict.fromkeys(members, 0)))
+
+
+def is_open(round_: Round) -> bool:
+    """Whether it may yet lead to a handoff."""
+    return allows(round_, "void") and (bool(round_.passed) or not allows(round_, "reopen"))
+
+
+def is_audited(round_: Round) -> bool:
+    return allows(round_, "finish") or allows(round_, "revoke")
+
+
+def holders(study: Study) -> str:
+    """Names the rounds that keep suggestions off tasks. When it changes, so does `is_reserved` for some."""
+    return ",".join(f"{r.number}{'a' * is_audited(r)}" for r in study.rounds if is_open(r) or is_audited(r))
+
+
+def is_reserved(study: Study, audits: Container[str], task: Task) -> bool:
+    """No task of an open round gets a suggestion, and one that was labelled for it is never revealed."""
+    in_open_round = len(study.rounds) in task.rounds and is_open(study.rounds[-1])
+    if in_open_round or task.key in audits:
+        return task.reserved or awaits_label(task)
+    return task.reserved and is_labelled(task)
+
+
+def without_open_cuts(study: Study) -> Study:
+    """A partial round of format 1 stops widening. What it has certified can still be handed over."""
+    if (last := study.last_round) is None or len(last.cuts) == 1:
+        return study
+    return study.with_round(take(last, "void" if allows(last, "draw") else "close"))
 
 
 def after_change(study: Study, now: int, version: ModelVersion | None, connected: bool) -> Study:

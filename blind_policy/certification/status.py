@@ -1,5 +1,7 @@
 """Where the handoff stands, as the report gives it, and which operations that allows."""
 
+from blind_policy.certification.members import SMALLEST_POPULATION
+from blind_policy.study import Outlook
 from typing import Literal
 
 from msgspec import Struct
@@ -11,7 +13,10 @@ Status = Literal["not_started", "collecting", "certified", "failed", "stale", "h
 
 
 class Handoff(Struct):
-    """`low` is the lower bound on agreement for the `covered` tasks, whose confidence is `cut` or more."""
+    """`low` is the lower bound on agreement for the `covered` tasks. `cut` is of a partial round of format 1.
+
+    `state` is the round's own. A partial round has `errors_allowed`, and what it has `estimated`.
+    """
 
     status: Status = "not_started"
     queue: list[int] = []
@@ -29,12 +34,21 @@ class Handoff(Struct):
     cut: float | None = None
     audit: Audit | None = None
     link: str | None = None
+    state: str | None = None
+    errors_allowed: int | None = None
+    estimated: Outlook | None = None
+
+    @property
+    def words(self) -> str:
+        return "undone" if self.status == "not_started" and self.round else self.status.replace("_", " ")
 
 
-def offered(study: Study, handoff: Handoff, auditing: bool) -> list[str]:
+def offered(study: Study, handoff: Handoff, auditing: bool, untried: int) -> list[str]:
+    """`untried` tasks have been in no round, and need not wait for an audit."""
+    waiting = auditing and untried < SMALLEST_POPULATION
     undoable = handoff.machine_labels or any(r.handed and r.state != "undone" for r in study.rounds)
     allowed = {
-        "certify": handoff.status not in ("collecting", "certified") and not auditing,
+        "certify": handoff.status not in ("collecting", "certified") and not waiting,
         "handoff": handoff.status == "certified",
         "undo": undoable,
     }

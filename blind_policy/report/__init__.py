@@ -1,5 +1,6 @@
 """Makes the report from a tally, whether that came from a live study or from a file."""
 
+from blind_policy.report.classes import classes_of
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date, timedelta
@@ -7,7 +8,6 @@ from datetime import date, timedelta
 from msgspec.structs import asdict, replace
 
 from blind_policy.cells import Cells, ExcludedCell, FailureCell, GroupCell, ReactionCell, TasksCell
-from blind_policy.certification.rounds import Prospect
 from blind_policy.certification.status import Handoff
 from blind_policy.report import agreement
 from blind_policy.report.agreement import GAP_MINIMUM
@@ -20,7 +20,7 @@ from blind_policy.report.soundness import soundness_of
 from blind_policy.report.verdict import verdict, warnings
 from blind_policy.study import Study
 
-__all__ = ["Report", "build_report", "prospect_of"]
+__all__ = ["Report", "build_report"]
 
 
 def build_report(
@@ -84,6 +84,7 @@ def _figures(study: Study, cells: Cells, version: str, names: Mapping[str, str])
         ceiling=ceiling_of(cells, version, study.settings.end_human_annotation_agreement),
         pace=times.pace(),
         shares=shares_of(cells, version),
+        classes=classes_of(cells, version),
         calibration=calibration_of(cells, version),
         model_failures={cell.reason: count for cell, count in cells.of(FailureCell, version)},
         missing={},
@@ -124,9 +125,3 @@ def _missing(figures: Figures) -> dict[str, str]:
         "calibration": (figures.calibration, "no blind label has an answer with a confidence"),
     }
     return {name: why for name, (present, why) in reasons.items() if not present}
-
-
-def prospect_of(figures: Figures) -> Prospect:
-    bands = reversed(figures.calibration.bands) if figures.calibration else []
-    confident = [(round(band.agreement.value * band.n), band.n) for band in bands]
-    return Prospect((figures.blind.agree, figures.blind.n), (figures.drawn.agree, figures.drawn.n), confident)

@@ -1,5 +1,6 @@
 """The report's fields, which are the public JSON."""
 
+from blind_policy.report.classes import ClassFigures
 from msgspec import Struct
 
 from blind_policy.certification.status import Handoff
@@ -33,6 +34,7 @@ class Figures(Struct):
     ceiling: Ceiling | None
     pace: Pace | None
     shares: list[LabelShare]
+    classes: dict[str, ClassFigures]
     calibration: Calibration | None
     model_failures: dict[str, int]
     missing: dict[str, str]

@@ -9,10 +9,10 @@ from scipy.stats import hypergeom
 import blind_policy
 from blind_policy.certification.advice import during_round
 from blind_policy.certification.audit import audit_size, examine
-from blind_policy.certification.evidence import e_value
+from blind_policy.certification.whole.evidence import e_value
 from blind_policy.certification.members import joins_population
 from blind_policy.certification.rounds import new_round
-from blind_policy.certification.stages import Stage, advance
+from blind_policy.certification.whole.stages import Stage, advance
 from blind_policy.certification.states import STATES
 from blind_policy.errors import UserError
 from blind_policy.exposure import is_withheld

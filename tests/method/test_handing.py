@@ -5,7 +5,7 @@ import random
 from msgspec.structs import replace
 
 from blind_policy.certification.draws import drawn_orders
-from blind_policy.certification.evidence import certify
+from blind_policy.certification.whole.evidence import certify
 from blind_policy.certification.handing import coverable, twins_held_back
 from blind_policy.certification.members import audited, member_state, population_of
 from blind_policy.certification.rounds import new_round

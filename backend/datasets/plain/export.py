@@ -52,6 +52,9 @@ class _Counting:
         self.twins.hashes.extend(map(hash, texts))
         for task, text in zip(tasks, texts, strict=True):
             labels, length, has_note = task.annotations, len(text).bit_length(), bool(task.data.get(NOTE_KEY))
+            for prediction in task.predictions:
+                if not isinstance(prediction, int) and not prediction.result:
+                    task.drop_markers()
             if len(labels) > 1:
                 labels.sort(key=lambda label: (label.created_at, label.id))
             signature: list[object] = [has_note]

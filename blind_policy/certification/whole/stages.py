@@ -1,12 +1,13 @@
-"""Tests a round's cuts one after another."""
+"""How a whole round stands, and when it is over."""
 
+from blind_policy.certification.whole.recall import Danger
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from blind_policy.certification.draws import MOST_LABELS
-from blind_policy.certification.evidence import passes, prefixes_of, weigh
+from blind_policy.certification.whole.evidence import passes, prefixes_of, weigh
 from blind_policy.certification.members import Members
 from blind_policy.certification.states import allows, take
 from blind_policy.estimates import Share, wilson
@@ -14,7 +15,7 @@ from blind_policy.study import Evidence, Round
 
 
 class Stage(NamedTuple):
-    """One cut of a round as it stands. It is `exhausted` when its order has no task left to label."""
+    """It is `exhausted` when its order has no task left to label. Only format 1 has a `cut` other than 0."""
 
     round: Round
     cut: int
@@ -52,38 +53,36 @@ class Stage(NamedTuple):
             return True
         return n >= 30 and wilson(Share(agree / n, n), 2.6).high < self.round.threshold
 
-    def labels_expected(self, spoilt: int) -> int | None:
-        """More labels to pass if agreement stays as it looks, with `spoilt` slots left unfilled."""
+    def labels_expected(self, spoilt: int, gaps: int = 0) -> int | None:
+        """More labels to pass if agreement stays as it looks, with `spoilt` slots left unfilled.
+
+        The `gaps` are slots that people have not reached yet, although they have labelled later ones.
+        """
         agree, n = self.labelled
         population, covered, seen = self.sizes
+        bar = self.round.threshold, self.round.alpha
         # Before there are labels, assume that half of the allowed disagreement is used.
         rate = (n - agree + 10 * (1 - self.round.threshold)) / (n + 20)
+        # Only a start of the order counts, so with many gaps it is quicker to leave the later labels aside.
+        used = next((place for place, outcome in enumerate(self.outcomes) if outcome is None), 0)
+        starts = [(n + spoilt, n - agree + spoilt, gaps), (used, self.outcomes[:used].count(False), 0)]
         for more in range(5, min(MOST_LABELS - n, covered - 1) + 1, 5):
             misses = round(more * rate)
-            prefix = (n + more + spoilt, n - agree + misses + spoilt)
-            if passes(
-                [prefix], population, covered - more, seen + misses, self.round.threshold, self.round.alpha
-            ):
+            prefixes = [(length + more, bad + misses) for length, bad, least in starts if more >= least]
+            if passes(prefixes, population, covered - more, seen + misses, *bar):
                 return more
         return None
 
 
-def advance(round_: Round, stage: Callable[[int], Stage]) -> Round:
-    """Passes cuts from the most confident down, and closes at the first that fails or after the last."""
-    if allows(round_, "reopen") and round_.passed:
-        # Labels outside the queue shrink what is left to hand over, and the test may always go on.
-        last = stage(len(round_.passed) - 1)
-        if not last.holds() and not last.hopeless():
-            round_ = take(round_, "reopen", passed=round_.passed[:-1])
-    while allows(round_, "close"):
-        current = stage(len(round_.passed))
-        if holds := current.holds():
-            round_ = replace(round_, passed=(*round_.passed, current.evidence()))
-        elif not current.hopeless():
-            break
-        if not holds or len(round_.passed) == len(round_.cuts):
-            round_ = take(round_, "close")
-    return round_
+def advance(round_: Round, stage: Callable[[int], Stage], danger: Danger | None = None) -> Round:
+    """A round passes only while no class is in `danger`."""
+    current = stage(0)
+    if round_.passed and round_.cuts == (None,) and not (current.holds() or current.hopeless()):
+        # Labels outside the order shrink what is left to hand over, and the test may always go on.
+        round_ = take(round_, "reopen", passed=(), lapsed=True)
+    if allows(round_, "close") and current.holds() and not danger:
+        return take(round_, "close", passed=(current.evidence(),))
+    return take(round_, "close") if current.hopeless() or (danger and danger.sure) else round_
 
 
 def certificate_of(round_: Round, stage: Callable[[int], Stage]) -> Evidence | None:

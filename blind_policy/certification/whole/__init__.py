@@ -1,0 +1,1 @@
+"""The whole round, which bounds the rate of disagreement among all its unlabelled tasks."""

@@ -37,6 +37,7 @@ def test_from_connect_to_a_certified_dataset(project, annotator, tmp_path):
         annotator.press("Submit")
     eventually(lambda: standing(study).status == "certified")
 
-    assert "Wrote 24 machine labels" in cli("handoff", study.id) and len(by_machine(study)) == 24
+    assert "Wrote 24 machine labels" in cli("handoff", study.id)
+    assert len(by_machine(study).keys() - {shown}) == 24
     cli("export", study.id, "-o", tmp_path / "dataset.json")
     assert "of the 44 tasks covered" in cli("certificate", tmp_path / "dataset.json")

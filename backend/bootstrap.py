@@ -1,6 +1,7 @@
 """The one place where the parts are built, and where each step is handed those that it needs."""
 
 import gc
+import sys
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -13,7 +14,7 @@ from backend.answering.traces import Traces
 from backend.clock import now
 from backend.datasets.exporting import write_export
 from backend.environment import Environment
-from backend.handoff import handing_over, rounds, undo
+from backend.handoff import handing_over, opening, undo
 from backend.label_studio.client import LabelStudio
 from backend.projects import connecting, doctor
 from backend.reporting import live, notifications, overview
@@ -61,8 +62,9 @@ class Services:
         self.candidates = partial(overview.candidates, store, studio)
         self.write_export = partial(write_export, store, studio)
         self.try_prompt = partial(prelabel.try_prompt, store, studio)
-        self.plan_round = partial(rounds.plan_round, store, studio)
-        self.open_round = partial(rounds.open_round, store, studio)
+        self.plan_routes = partial(opening.plan_routes, store)
+        self.plan_round = partial(opening.plan_round, store, studio)
+        self.open_round = partial(opening.open_round, store, studio)
         self.plan_handoff = partial(handing_over.plan_handoff, store, studio)
         self.carry_out = partial(handing_over.carry_out, store, studio)
         self.list_handoffs = partial(undo.list_handoffs, store, studio)
@@ -92,6 +94,8 @@ class Services:
             _ = self.label_studio.sdk.tasks, self.label_studio.sdk.views
         # Otherwise each full collection walks all that was imported, and holds every request up.
         gc.freeze()
+        # A request waits this long for its turn after each read or write, while a round is being reviewed.
+        sys.setswitchinterval(0.0005)
         return self
 
     def start_worker(self) -> None:

@@ -8,7 +8,18 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-ALL = ["predict", "load", "live_report", "files", "certificate", "label_studio", "releases"]
+ALL = [
+    "predict",
+    "load",
+    "live_report",
+    "files",
+    "certificate",
+    "partial_round",
+    "review",
+    "team",
+    "label_studio",
+    "releases",
+]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")
 parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(ALL))

@@ -1,13 +1,12 @@
-"""Simulated rounds on 20,000 tasks, at threshold 0.90 and 95% confidence, checked after every label."""
+"""Simulated whole rounds on 20,000 tasks, at threshold 0.90 and 95% confidence, checked after every label."""
 
-import csv
 import random
 from concurrent.futures import ProcessPoolExecutor
 from math import log
 from statistics import mean, median
 
 from benchmarks.measure import header, row
-from tests.support.rounds import TRAPS, audit_labels, plain, point_estimate, run_round
+from tests.support.rounds import TRAPS, audit_labels, plain, point_estimate
 
 RUNS = 400
 SOUND = {f"true {agreement}": agreement for agreement in (0.93, 0.95, 0.98)}
@@ -17,15 +16,6 @@ def _scenario(name):
     rng, scenario = random.Random(name), TRAPS.get(name) or plain(SOUND[name])
     runs = (scenario(rng, 20_000) for _ in range(RUNS))
     return [(result, next(filter(None, map(point_estimate, streams)), None)) for result, streams in runs]
-
-
-def _partial(path, most):
-    with path.open() as file:
-        rows = list(csv.DictReader(file))
-    truths, rng = [r["human_label"] == r["model_label"] for r in rows], random.Random(most)
-    results = [run_round(rng, truths, [float(r["confidence"]) for r in rows], most) for _ in range(100)]
-    above, covered = (median(getattr(r, name) for r in results) / len(rows) for name in ("above", "covered"))
-    return path.stem, most, f"{above:.0%}", f"{covered:.0%}", f"{mean(r.false for r in results):.0%}"
 
 
 def run(folder, options):
@@ -51,16 +41,6 @@ def run(folder, options):
                 f"{median(n for _, n in runs if n):.0f}",
                 f"{limit:.0f}",
             )
-        if options.data:
-            print()
-            header("Data", "Labels", "Above the certified cut, median", "Left to hand over", "False")
-            jobs = [
-                (options.data / f"pac-{name}.csv", most)
-                for name in ("stance", "imagenet")
-                for most in (200, 500)
-            ]
-            for cells in pool.map(_partial, *zip(*jobs, strict=True)):
-                row(*cells)
     rng = random.Random(0)
     false = mean(audit_labels(rng, 0.9, 1000) is not None for _ in range(2000))
     caught = median(audit_labels(rng, 0.8, 1000) or 1001 for _ in range(RUNS))

@@ -52,7 +52,7 @@ def measure(server, stack, constant, size):
     yield "`connect`", timed(study.connect), theirs
     uid = study.uid
     stack.cli("prelabel", study.id)
-    stack.cli("certify", study.id)
+    stack.cli("certify", study.id, "--whole")
     while (status := study.report()["handoff"])["status"] == "collecting":
         for task in status["queue"]:
             study.label(task, "Positive")

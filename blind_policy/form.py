@@ -76,9 +76,11 @@ class Form(Struct, frozen=True):
         return all(control.same(a[control.name], b[control.name], rule) for control in self.compared(rule))
 
     def classes(self, result: Result, rule: Rule) -> frozenset[str]:
-        """Those that the result puts its task in. With several controls, each starts with its control's name."""
+        """Those that the result puts its task in. With several controls, each names its control first."""
         values = self.read(result)
-        given = {c.name: names for c in self.compared(rule) if (names := c.categories(values[c.name])) is not None}
+        given = {
+            c.name: names for c in self.compared(rule) if (names := c.categories(values[c.name])) is not None
+        }
         return frozenset(f"{c}: {name}" if len(given) > 1 else name for c in given for name in given[c])
 
     def text(self, data: Data) -> str:

@@ -411,7 +411,9 @@ def _mark_deleted(task: Task, seen: Sighting) -> None:
     for label in task.labels:
         # A label that we heard of after the listing began is newer than the listing, not deleted.
         label.deleted = label.key not in labels and label.seen_at < seen.at
-    predictions = {(prediction.id, prediction.created_at) for prediction in (*seen.predictions, *seen.markers)}
+    predictions = {
+        (prediction.id, prediction.created_at) for prediction in (*seen.predictions, *seen.markers)
+    }
     for prediction in (*task.predictions, *task.markers):
         prediction.deleted = (prediction.id, prediction.created_at) not in predictions
 

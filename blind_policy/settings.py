@@ -135,7 +135,13 @@ class Settings(Struct, frozen=True):
     @property
     def rule(self) -> Rule:
         tolerances = (self.rating_tolerance, self.number_tolerance)
-        return Rule(_listed(self.compared_controls), *tolerances, self.set_overlap, self.span_overlap, self.box_overlap)
+        return Rule(
+            _listed(self.compared_controls),
+            *tolerances,
+            self.set_overlap,
+            self.span_overlap,
+            self.box_overlap,
+        )
 
     @property
     def protected(self) -> tuple[str, ...]:

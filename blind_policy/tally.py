@@ -4,9 +4,6 @@ Counts add up, so a live study keeps them current by swapping one task's, and a 
 tasks in one step.
 """
 
-from blind_policy.ledger import live_markers
-from blind_policy.exposure import is_labelled
-from blind_policy.certification.members import was_picked
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from math import log
@@ -16,10 +13,10 @@ from msgspec.structs import replace
 
 from blind_policy import cells as c
 from blind_policy.cells import Tally
-from blind_policy.certification.members import member_state
+from blind_policy.certification.members import member_state, was_picked
 from blind_policy.classification import UNCOUNTED, Outcome, answering_version, classify
-from blind_policy.exposure import is_out, lacks_labels, mode_withholds
-from blind_policy.ledger import Label, Task
+from blind_policy.exposure import is_labelled, is_out, lacks_labels, mode_withholds
+from blind_policy.ledger import Label, Task, live_markers
 from blind_policy.study import SECOND, Study
 
 LAYOUT = 3
@@ -158,7 +155,12 @@ def _count_group(
 
 
 def count_outcomes(
-    tally: Tally, study: Study, outcomes: Sequence[Outcome], disclosed: set[str], weight: int = 1, picked: bool = False
+    tally: Tally,
+    study: Study,
+    outcomes: Sequence[Outcome],
+    disclosed: set[str],
+    weight: int = 1,
+    picked: bool = False,
 ) -> None:
     """All that does not depend on who labelled, when, or how fast.
 

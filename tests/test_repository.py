@@ -29,7 +29,7 @@ def test_every_file_asks_for_the_same_python():
 
 def test_the_method_imports_nothing_that_touches_the_world():
     pure = {"bisect", "collections", "datetime", "difflib", "fractions", "functools", "hashlib", "heapq"}
-    pure |= {"itertools", "math", "re", "statistics", "typing", "unicodedata"}
+    pure |= {"itertools", "math", "re", "statistics", "typing", "unicodedata", "array", "random", "zlib"}
     imported = set()
     for path in (ROOT / "blind_policy").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):
@@ -37,7 +37,7 @@ def test_the_method_imports_nothing_that_touches_the_world():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module.partition(".")[0])
-    assert imported - pure == {"blind_policy", "markupsafe", "msgspec"}
+    assert imported - pure == {"blind_policy", "markupsafe", "msgspec", "numpy", "scipy", "sklearn"}
 
 
 def test_compose_file_is_valid():

@@ -1,6 +1,5 @@
 """Gets each answer from the model once, whichever process or twin asks, and keeps it in our store."""
 
-from blind_policy.words import hash_words
 import logging
 import time
 from concurrent.futures import Future
@@ -17,6 +16,7 @@ from backend.sync.intake import revise
 from blind_policy.errors import UserError
 from blind_policy.ledger import Answer, Failure, Task, shows_the_same
 from blind_policy.study import SECOND, Study
+from blind_policy.words import hash_words
 
 log = logging.getLogger(__name__)
 

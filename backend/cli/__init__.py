@@ -76,14 +76,17 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     settings = add("set", "studies.change", "change a project's settings, and print them")
     settings.add_argument("settings", metavar="KEY=VALUE", type=_setting, nargs="*", default=[])
 
-    def add_reader(name: str, text: str, formats: list[str]) -> _Parser:
-        parser = add(name, f"reports.{name}", text, project=False)
-        parser.add_argument("source", metavar="PROJECT|FILE", help="a project's number, or a file")
+    def add_output(parser: _Parser, formats: list[str]) -> _Parser:
         parser.add_argument("--format", choices=formats, default="text")
         parser.add_argument(
             "-o", "--output", metavar="FILE", type=Path, default=Path("-"), help="default: print it"
         )
         return parser
+
+    def add_reader(name: str, text: str, formats: list[str]) -> _Parser:
+        parser = add(name, f"reports.{name}", text, project=False)
+        parser.add_argument("source", metavar="PROJECT|FILE", help="a project's number, or a file")
+        return add_output(parser, formats)
 
     report = add_reader("report", "print blind and shown agreement and the gap between them", [*MEDIA_TYPES])
     report.add_argument(
@@ -101,11 +104,21 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
         "--try", dest="trials", metavar="N", type=_few, help="print the prompt and N answers"
     )
 
+    documents = ["text", "json", "markdown"]
+    add_output(add("plan", "reports.plan", "compare the routes to a finished dataset"), documents)
+    replay = add("replay", "reports.replay", "run partial rounds on a fully labelled table", project=False)
+    replay.add_argument(
+        "file", metavar="FILE", type=Path, help="CSV: human_label, model_label, confidence, text"
+    )
+    replay.add_argument("settings", metavar="KEY=VALUE", type=_setting, nargs="*", default=[])
+    runs = _number("a number from 1 to 10000", 1, 10_000)
+    replay.add_argument("--runs", metavar="N", type=runs, default=20, help="default %(default)s")
+    replay.add_argument("--seed", metavar="S", type=int, default=0, help="default %(default)s")
+    add_output(replay, documents)
+
     certify = add("certify", "handing_off.certify", "open a certification round, or say how it stands")
     scope = certify.add_mutually_exclusive_group()
-    scope.add_argument(
-        "--partial", action="store_const", const=True, help="start with the model's confident part"
-    )
+    scope.add_argument("--partial", action="store_const", const=True, help="hand over the safe part only")
     scope.add_argument(
         "--whole", dest="partial", action="store_const", const=False, help="try all tasks at once"
     )
@@ -120,10 +133,12 @@ def _parsers() -> tuple[_Parser, dict[str, _Parser]]:
     )
     for spending in (prelabel, certify, handoff):
         spending.add_argument("-y", "--yes", action="store_true", help="do not ask first")
+        spending.add_argument("--dry-run", action="store_true", help="only say what it would do")
 
-    add_reader(
-        "certificate", "work the certificate out, from a project or its export", ["text", "json", "markdown"]
+    certificate = add_reader(
+        "certificate", "work the certificate out, from a project or its export", documents
     )
+    certificate.add_argument("--round", metavar="N", type=_round, help="default: the latest that passed")
 
     doctor = add("doctor", "studies.doctor", "check the set-up, and name each fix")
     doctor.add_argument("--fix", action="store_true", help="apply the safe fixes")

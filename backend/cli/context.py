@@ -2,6 +2,7 @@
 
 import os
 import sys
+from argparse import Namespace
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,10 +30,12 @@ def open_services() -> Iterator[Services]:
         line.stop()
 
 
-def confirm(plan: object, assumed: bool) -> None:
-    """Prints what is about to happen, and asks only a person at a terminal."""
+def confirm(plan: object, arguments: Namespace, harmless: bool = False) -> None:
+    """Prints what is about to happen, and asks only a person at a terminal. A dry run ends here."""
     print(plan, flush=True)
-    if sys.stdin.isatty() and not assumed:
+    if arguments.dry_run:
+        sys.exit(0)
+    if sys.stdin.isatty() and not (arguments.yes or harmless):
         print("Go on? [y/N] ", end="", flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise UserError("Nothing was done.")

@@ -17,13 +17,15 @@ def prelabel(arguments: Namespace) -> None:
         services.reconcile(uid)
         study = services.store.studies.get(uid)
         if arguments.trials:
+            if arguments.dry_run:
+                confirm(f"This would show, and so expose, up to {arguments.trials} answers.", arguments)
             trials = services.with_answers().try_prompt(study, arguments.trials)
             parts = [f"Prompt:\n{study.versions[study.version].prompt or '(the source takes none)'}"]
             parts += [f"Task {trial.task}:\n{trial.message}\nAnswer: {trial.answer}" for trial in trials]
             print("\n".join(map(printable, "\n\n".join(parts).split("\n"))))
             return
         wanted = prelabelling.unlabelled(services.store, study)
-        confirm(wanted.estimate, arguments.yes or not wanted.keys)
+        confirm(wanted.estimate, arguments, not wanted.keys)
         failed = prelabelling.prelabel(services.with_answers().store, study, wanted.keys)
     if wanted.keys and failed.total() == len(wanted.keys):
         raise UserError(f"The model answered none of them: {REASONS[failed.most_common(1)[0][0]]}.")
@@ -39,7 +41,7 @@ def certify(arguments: Namespace) -> None:
         uid = services.store.studies.uid_of(arguments.project)
         services.bring_up_to_date(uid)
         if plan := services.plan_round(uid, arguments.partial, arguments.restart):
-            confirm(plan, arguments.yes or not plan.wanted.keys)
+            confirm(plan, arguments, not plan.wanted.keys)
             services.with_answers().open_round(uid, plan)
         _print_standing(services, uid)
 
@@ -50,10 +52,12 @@ def handoff(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
         if arguments.undo:
+            if arguments.dry_run:
+                confirm(services.preview(uid, "undo", arguments.round), arguments)
             print(services.undo_handoff(uid, arguments.round))
             return
         plan = services.plan_handoff(uid)
-        confirm(plan, arguments.yes or is_finished(plan.round))
+        confirm(plan, arguments, is_finished(plan.round))
         print(services.with_answers().carry_out(uid, plan))
         _print_standing(services, uid)
 
@@ -63,8 +67,6 @@ def _print_standing(services: Services, uid: str) -> None:
     expected = (
         f"; about {status.labels_expected:,} more blind labels are expected" if status.labels_expected else ""
     )
-    print(f"Round {status.round} is {status.status.replace('_', ' ')}{expected}.", *status.advice, sep="\n")
+    print(f"Round {status.round} is {status.words}{expected}.", *map(printable, status.advice), sep="\n")
     if status.link:
-        print(
-            f"Annotators label the Blind queue here, and open the link again after each wave:\n{status.link}"
-        )
+        print(f"Annotators press Label All Tasks as usual, or open this link:\n{status.link}")

@@ -1,4 +1,4 @@
-"""`report` and `certificate`, of a project or of a file."""
+"""`report`, `certificate`, `plan` and `replay`: the commands that only read."""
 
 import sys
 from argparse import Namespace
@@ -6,11 +6,12 @@ from functools import partial
 from pathlib import Path
 
 from backend.cli.context import open_services, writing
-from backend.datasets.reading import certificate_of_file, report_file
+from backend.datasets.reading import certificate_of_file, replay_file, report_file
 from backend.formats import render
 from backend.label_studio import LabelStudioError
 from blind_policy.certification.certificate import prove
 from blind_policy.report import Report
+from blind_policy.settings import Settings
 lazy from backend.bootstrap import Services
 lazy from backend.datasets.joining import report_joined
 
@@ -34,11 +35,27 @@ def certificate(arguments: Namespace) -> None:
     if arguments.source.isdecimal():
         with open_services() as services:
             uid = _up_to_date(services, int(arguments.source))
-            proof = prove(services.store.studies.get(uid), services.store.tasks.scan(uid))
+            proof = prove(services.store.studies.get(uid), services.store.tasks.scan(uid), arguments.round)
     else:
-        proof = certificate_of_file(Path(arguments.source))
+        proof = certificate_of_file(Path(arguments.source), arguments.round)
     _print(arguments, render(proof, arguments.format))
     proof.require_valid()
+
+
+def plan(arguments: Namespace) -> None:
+    with open_services() as services:
+        _print(
+            arguments,
+            render(services.plan_routes(_up_to_date(services, arguments.project)), arguments.format),
+        )
+
+
+def replay(arguments: Namespace) -> None:
+    settings = Settings().changed(dict(arguments.settings))
+    _print(
+        arguments,
+        render(replay_file(arguments.file, settings, arguments.runs, arguments.seed), arguments.format),
+    )
 
 
 def _print(arguments: Namespace, text: str) -> None:

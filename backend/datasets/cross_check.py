@@ -47,7 +47,8 @@ def _same(theirs: Label, ours: Label, record: Task) -> bool:
     return (
         (theirs.last.result, theirs.last.skipped) == (ours.last.result, ours.last.skipped)
         and theirs.annotator in (None, ours.annotator)
-        and theirs.last.parent_prediction in (None, ours.last.parent_prediction, *(m.id for m in record.markers))
+        and theirs.last.parent_prediction
+        in (None, ours.last.parent_prediction, *(m.id for m in record.markers))
     )
 
 

@@ -74,7 +74,7 @@ def report_own_export(file: IO[bytes]) -> Report:
     return report
 
 
-def prove_own_export(file: IO[bytes]) -> Certificate:
+def prove_own_export(file: IO[bytes], number: int | None = None) -> Certificate:
     with _refusing():
         header = _read_header(file)
         check_rounds(header.study)
@@ -91,7 +91,7 @@ def prove_own_export(file: IO[bytes]) -> Certificate:
         for entry in _entries(file, Entry):
             check(entry.blind_policy.record)
             cross_check(header, entry)
-        return prove(header.study, _records(file, header))
+        return prove(header.study, _records(file, header), number)
 
 
 @contextmanager

@@ -18,7 +18,10 @@ from backend.json_array import read_array
 from blind_policy.certification.certificate import Certificate
 from blind_policy.errors import UserError
 from blind_policy.report import Report
+from blind_policy.settings import Settings
+lazy from backend.datasets.labelled_table import read_labelled
 lazy from backend.datasets.own_export import prove_own_export, report_own_export
+lazy from blind_policy.certification.partial.replay import Replay, replay
 
 _EXPORT_JSON = "export the project as JSON instead"
 _COMMENTED_JSON = re.compile(rb"(?:(?://|#)[^\n]*+\s*+|(?>/\*.*?\*/)\s*+)++(?:\[\s*)?\{", re.DOTALL)
@@ -75,11 +78,19 @@ def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) 
     return report
 
 
-def certificate_of_file(path: Path) -> Certificate:
+def replay_file(path: Path, settings: Settings, runs: int, seed: int) -> Replay:
+    with opened(path) as file:
+        if not _is_table(path, file):
+            raise UserError(f"{path} is JSON; a replay needs a CSV table with human_label and model_label.")
+        cases, truths = read_labelled(file)
+    return replay(settings, cases, truths, runs, seed)
+
+
+def certificate_of_file(path: Path, number: int | None = None) -> Certificate:
     with opened(path) as file:
         if _is_table(path, file):
             raise UserError(f"{path} is not JSON; a certificate needs the JSON from `blind-policy export`.")
-        return prove_own_export(file)
+        return prove_own_export(file, number)
 
 
 def _is_table(path: Path, file: IO[bytes]) -> bool:

@@ -4,6 +4,8 @@ import re
 from functools import lru_cache
 from unicodedata import normalize
 
+from blind_policy.errors import UserError
+
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
@@ -27,3 +29,20 @@ def near_miss(what: str, names: set[str]) -> list[str]:
             differ = f"The {what} {first[:40]!r} and {name[:40]!r} differ only in letter case or form"
             return [f"{differ}, and count as different; spell them alike if they are one."]
     return []
+
+
+class Spellings:
+    """Refuses two names that may be one."""
+
+    def __init__(self) -> None:
+        self._first: dict[tuple[str, str], tuple[str, int]] = {}
+
+    def check(self, line: int, what: str, *names: str) -> None:
+        for name in names:
+            first, at = self._first.setdefault((what, loosely(name)), (name, line))
+            if first != name:
+                raise UserError(
+                    f"Line {line} has the {what} {name[:40]!r} and line {at} has {first[:40]!r}, which "
+                    f"differ only in letter case or form; spell them alike if they are one {what}, or "
+                    "rename one."
+                )

@@ -5,10 +5,13 @@ lazy import msgspec
 lazy from backend.formats.certificate import certificate_document
 lazy from backend.formats.html import page
 lazy from backend.formats.markdown import render as as_markdown
+lazy from backend.formats.planning import plan_document, replay_document
 lazy from backend.formats.report import report_document
 lazy from backend.formats.spreadsheet import render as as_csv
 lazy from backend.formats.text import render as as_text
 lazy from blind_policy.certification.certificate import Certificate
+lazy from blind_policy.certification.partial.replay import Replay
+lazy from blind_policy.certification.routes import Plan
 lazy from blind_policy.report import Report
 
 MEDIA_TYPES = frozendict(
@@ -16,15 +19,17 @@ MEDIA_TYPES = frozendict(
 )
 
 
-def render(subject: Report | Certificate, kind: str) -> str:
+def render(subject: Report | Certificate | Plan | Replay, kind: str) -> str:
     if kind == "json":
         return msgspec.json.format(msgspec.json.encode(subject)).decode() + "\n"
     if kind == "csv":
         return as_csv(msgspec.to_builtins(subject))
     if isinstance(subject, Report):
         document = report_document(subject, anonymous=kind == "markdown")
-    else:
+    elif isinstance(subject, Certificate):
         document = certificate_document(subject)
+    else:
+        document = plan_document(subject) if isinstance(subject, Plan) else replay_document(subject)
     if kind == "html":
         return page("report.html", document=document)
     return as_markdown(document) if kind == "markdown" else as_text(document)

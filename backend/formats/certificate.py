@@ -1,7 +1,8 @@
 """The certificate's wording."""
 
-from backend.formats.document import Document, Section, table
+from backend.formats.document import Document, Section, Table, table
 from blind_policy.certification.certificate import Certificate, EarlierRound
+from blind_policy.study import Outlook
 
 _ROLLED_BACK = (
     "Redis lost writes of this study, as when a backup is restored. Any round or audit from the lost time is "
@@ -21,6 +22,24 @@ _FOLLOWS = (
 
 def _ending(earlier: EarlierRound) -> str:
     return "revoked, then undone" if earlier.revoked and earlier.state == "undone" else earlier.state
+
+
+def estimates_of(outlook: Outlook) -> dict[str, str]:
+    """The lowest recalls only, since a project can have hundreds of classes."""
+    small = ", ".join(outlook.small[:10]) + f" and {len(outlook.small) - 10:,} more" * (
+        len(outlook.small) > 10
+    )
+    rows = {"Estimated agreement of the machine labels": f"{outlook.agreement:.1%}"}
+    for name, recall in sorted(outlook.recall.items(), key=lambda pair: pair[1])[:10]:
+        rows[f"Estimated recall of {name or f'the small classes together ({small})'}"] = f"{recall:.1%}"
+    return rows
+
+
+def _estimated(certificate: Certificate) -> list[str | Table]:
+    if certificate.estimated is None:
+        return ["Only the claim above is certified. It says nothing about any one class."]
+    rows = table(["Estimate", "Value"], *estimates_of(certificate.estimated).items())
+    return ["Only the claim above is certified. These figures are from when the round closed.", rows]
 
 
 def certificate_document(certificate: Certificate) -> Document:
@@ -45,10 +64,15 @@ def certificate_document(certificate: Certificate) -> Document:
         ),
     )
     draw = (
-        f"The population was ordered by a hash keyed with the salt {certificate.draw.salt}, which was drawn "
-        "after the population was fixed. Each task had a chance of "
-        f"{certificate.draw.inclusion_probability:.4g} of being among those used."
+        "Tasks were drawn uniformly from those left for the model, each time with a fresh salt. Between "
+        "the draws, people labelled the riskiest tasks. The exported dataset holds every salt and bet."
     )
+    if (chance := certificate.draw.inclusion_probability) is not None:
+        draw = (
+            f"The population was ordered by a hash keyed with the salt {certificate.draw.salt}, which was "
+            f"drawn after the population was fixed. Each task had a chance of {chance:.4g} of being among "
+            "those used."
+        )
     states = {certificate.state, "revoked" if certificate.revoked else ""}
     warnings = [text for state, text in _STATES.items() if state in states]
     warnings += [_FOLLOWS] if certificate.follows_another_study else []
@@ -60,6 +84,7 @@ def certificate_document(certificate: Certificate) -> Document:
         Section("Population", [f"It holds {population}."]),
         Section("Draw", [draw]),
         Section("Test", [test, *rules]),
+        Section("Estimated, and not certified", _estimated(certificate)),
         Section("Earlier rounds", [earlier if earlier.rows else "There were none."]),
         Section("Check it", [check]),
     ]

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from backend.formats.certificate import estimates_of
 from backend.formats.document import Bar, Document, Figure, Section, Table, Value, table
 from backend.suggesters import REASONS as FAILURES
 from blind_policy.classification import REASONS
@@ -42,6 +43,7 @@ def report_document(report: Report, anonymous: bool = False) -> Document:
         "Further estimates": _estimates(report),
         "Is the study sound?": _soundness(report),
         "By annotator": _annotators(replace(report, by_annotator=people)),
+        "By class": _classes(report),
         "By control": _parts("Control", report.by_control),
         "By the model's label": _parts(
             "Model's label", sorted(report.by_model_label, key=lambda p: -p.blind.n - p.shown.n)
@@ -164,7 +166,7 @@ def _estimates(report: Report) -> Blocks:
             f"({1 - pace.ratio.high:.0%} to {1 - pace.ratio.low:.0%})"
         )
     if report.drawn.n:
-        rows["Drawn for a round or an audit"] = _arm(report.drawn, "blind")
+        rows["On the tasks that rounds and audits chose"] = _arm(report.drawn, "blind")
     if report.verify.n:
         rows["Verified after the handoff"] = (
             f"{_arm(report.verify, 'shown').text}; accept rate {_percent(report.verify.accept_rate)}"
@@ -259,30 +261,37 @@ def _versions(report: Report) -> Blocks:
     return _parts("Version", [Part(f.model_version, f.blind, f.shown, f.gap, f.relabels) for f in others])
 
 
+def _classes(report: Report) -> Blocks:
+    lowest = sorted(report.classes.items(), key=lambda pair: pair[1].recall.value)
+    rows: Rows = [[name, f"{one.n:,}", _share(one.recall), _share(one.precision)] for name, one in lowest]
+    return _limited(["Class", "Unassisted labels", "Recall", "Precision"], rows)
+
+
 def _handoff(report: Report) -> Blocks:
     handoff = report.handoff
-    rows: Rows = []
-    if handoff.low is not None:
-        part = "" if handoff.cut is None else f", where the model's confidence is at least {handoff.cut:.4g}"
-        covered = "Tasks covered" if handoff.status != "collecting" else "Tasks at stake"
-        rows = [
-            [
-                "Lower bound on agreement",
-                f"{handoff.low:.1%}, against a threshold of {handoff.threshold:.0%}",
-            ],
-            ["Drawn labels that agree", f"{handoff.agree:,} of {handoff.labels:,}"],
-            [covered, f"{handoff.covered:,} of {handoff.population:,}{part}"],
-        ]
-    optional = {
-        "Labels still expected": handoff.labels_expected and f"about {handoff.labels_expected:,}",
-        "Machine labels": handoff.machine_labels and f"{handoff.machine_labels:,}",
-        "Blind queue": handoff.link and f"{len(handoff.queue):,} tasks at {handoff.link}",
-    }
-    rows += [[name, value] for name, value in optional.items() if value]
-    status = (
-        [table([f"Round {handoff.round}", handoff.status.replace("_", " ")], *rows)] if handoff.round else []
-    )
-    return [*status, *handoff.advice]
+    if not handoff.round:
+        return [*handoff.advice]
+    part = "" if handoff.cut is None else f", where the model's confidence is at least {handoff.cut:.4g}"
+    covered, rows = f"{handoff.covered:,} of {handoff.population:,}{part}", dict[str, object]()
+    if handoff.errors_allowed is not None:
+        rows["Wrong machine labels allowed"] = f"{handoff.errors_allowed:,}"
+        rows["Tasks expected for the model" if handoff.collecting else "Tasks covered"] = (
+            handoff.covered and covered
+        )
+        rows["Labels given for the round"] = handoff.collecting and f"{handoff.labels:,}"
+    elif handoff.low is not None:
+        rows["Lower bound on agreement"] = (
+            f"{handoff.low:.1%}, against a threshold of {handoff.threshold:.0%}"
+        )
+        rows["Drawn labels that agree"] = f"{handoff.agree:,} of {handoff.labels:,}"
+        rows["Tasks at stake" if handoff.collecting else "Tasks covered"] = handoff.covered and covered
+    if handoff.estimated and handoff.covered and not handoff.collecting:
+        rows |= estimates_of(handoff.estimated)
+    rows["Labels still expected"] = handoff.labels_expected and f"about {handoff.labels_expected:,}"
+    rows["Machine labels"] = handoff.machine_labels and f"{handoff.machine_labels:,}"
+    rows["Served by Label All Tasks"] = handoff.link
+    present = ([name, str(value)] for name, value in rows.items() if value)
+    return [table([f"Round {handoff.round}", handoff.words], *present), *handoff.advice]
 
 
 def _usage(report: Report) -> Blocks:

@@ -4,23 +4,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from backend.answering.prelabel import Wanted, prelabel, unanswered
 from backend.handoff.handed_tasks import finish_tasks, still_served
 from backend.handoff.machine_labels import select_our_model, write_labels
-from backend.handoff.rounds import handoff_of, load_round, require_twins, step, step_held
+from backend.handoff.opening import require_twins
+from backend.handoff.rounds import handoff_of, keep_reserved, load_round, model_problem, step, step_held
 from backend.label_studio.client import LabelStudio
 from backend.store import Store
 from backend.sync.changes import change_round
 from backend.sync.reconcile import reconcile
 from blind_policy.certification import handing
 from blind_policy.certification.advice import require_certificate
-from blind_policy.certification.draws import Orders
 from blind_policy.certification.handing import any_unfinished, is_finished
-from blind_policy.certification.members import release
 from blind_policy.certification.states import take
 from blind_policy.errors import UserError
 from blind_policy.ledger import Task
-from blind_policy.report import build_report
 from blind_policy.study import Round, Study
 
 
@@ -50,8 +50,8 @@ def plan_handoff(store: Store, studio: LabelStudio, uid: str) -> HandoffPlan:
     reconcile(store, studio, uid)
     step(store, studio, uid)
     study, cells = store.tasks.tally(uid)
-    require_certificate(study, handoff_of(store, studio, study, cells, build_report(study, cells)))
-    standing = load_round(store, study, cells)
+    require_certificate(study, handoff_of(store, studio, study, cells))
+    standing = load_round(store, study, cells, study.rounds[-1])
     round_, evidence, audit = standing.round, standing.certificate(), standing.orders.audit
     assert evidence is not None
     tasks = []
@@ -96,6 +96,7 @@ def hand_off(store: Store, studio: LabelStudio, uid: str, plan: HandoffPlan) -> 
         if handing.may_begin(round_):
             study = _cover(store, study, plan.cut)
         handing.require_begun(round_ := study.rounds[plan.round.number - 1])
+        keep_reserved(store, study)
         written = write_labels(store, studio, study, round_)
         written -= finish_tasks(store, studio, study).given_back
         # Had the label config come to show other fields meanwhile, some answers would have been withheld.
@@ -131,23 +132,27 @@ def _cover(store: Store, study: Study, cut: int) -> Study:
     marked = store.tasks.update(uid, (task.key for task in members), cover)
     covered = [task for task in marked.values() if task.covered]
     at = store.now()
-    standing = load_round(store, *store.tasks.tally(uid))
-    evidence = standing.stage(cut).evidence(len(covered))
+    cells = store.tasks.tally(uid)[1]
+    standing = load_round(store, study, cells, round_)
+    evidence = standing.evidence(cut, len(covered))
     if evidence.certified:
         audit = handing.draw_audit(study, round_, covered)
-        store.records.save(uid, Orders(standing.orders.cuts, audit), round_.number)
-        store.tasks.update(uid, audit, lambda _, task: setattr(task, "reserved", True))
-        # A run that was interrupted here may have reserved other tasks for its audit.
-        store.tasks.update(uid, standing.orders.drawn() - set(audit), release)
+        store.records.save(uid, replace(standing.orders, audit=audit), round_.number)
         begun = take(round_, "hand_off", handed=evidence, handed_at=at, audit=len(audit))
         study = change_round(store, uid, round_, begun)
     if not study.rounds[-1].handed:
         store.tasks.update(uid, (task.key for task in covered), lambda _, task: setattr(task, "covered", 0))
+    lacking = sum(round_.version not in t.answers and handing.is_open(study, round_, cut, t) for t in members)
+    if lacking and not evidence.certified:
+        cause = model_problem(store, study, cells) or "it has not been asked yet"
+        raise UserError(
+            f"Nothing was written: the model has no answer for {lacking:,} of the certified tasks, because "
+            f"{cause}. The certificate stands; run `blind-policy handoff {study.project}` again."
+        )
     if not evidence.certified:
         raise UserError(
-            f"The certificate does not hold for the {len(covered):,} tasks that are left and that the "
-            "model answered; nothing was written. Label more of the Blind queue, or run "
-            "`blind-policy prelabel` for the rest."
+            f"The certificate does not hold for the {len(covered):,} tasks that are left, so nothing was "
+            "written; have people label some more."
         )
     return study
 

@@ -1,118 +1,38 @@
-"""Opens a certification round, moves it on as labels arrive, and keeps its queue filled."""
+"""Moves rounds on as labels arrive, and says how the handoff stands."""
 
 import secrets
-from collections.abc import Iterator, Sequence
-from functools import partial
-from typing import NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
 
-from backend.answering.prelabel import Wanted, prelabel, require_model, unanswered
+from backend.handoff.stream import serve
 from backend.label_studio.client import LabelStudio
-from backend.label_studio.label_config import read_config
-from backend.label_studio.tabs import fill_queue_tab, queue_link
 from backend.store import Store
-from backend.store.records import Queue
-from backend.sync.changes import change_round, edit_study
-from backend.sync.reconcile import reconcile
-from blind_policy.cells import Cells, ExcludedCell, RoundCell
-from blind_policy.certification import advice
-from blind_policy.certification import rounds
-from blind_policy.certification.draws import Orders, choose_cuts
-from blind_policy.certification.members import Slot, population_of, release, reserve, slot_of
-from blind_policy.certification.standing import Standing, Wave
+from backend.store.records import ModelHealth, Queue
+from backend.suggesters import REASONS
+from backend.sync.changes import change_round
+from blind_policy.cells import Cells, ExcludedCell, FailureCell, RoundCell
+from blind_policy.certification import advice, rounds
+from blind_policy.certification.draws import Orders
+from blind_policy.certification.members import Slot, slot_of
+from blind_policy.certification.routes import found_by_class, prospect_of
+from blind_policy.certification.standing import Standing
 from blind_policy.certification.status import Handoff
-from blind_policy.errors import UserError
-from blind_policy.ledger import task_id
-from blind_policy.report import build_report, prospect_of
-from blind_policy.report.model import Figures
-from blind_policy.study import Study
+from blind_policy.ledger import Task, task_id
+from blind_policy.study import Round, Study
 
 
-class RoundPlan(NamedTuple):
-    """`wanted` are the answers that a partial round needs first, for their confidence."""
-
-    population: int
-    partial: bool
-    wanted: Wanted
-
-    def __str__(self) -> str:
-        if not self.partial:
-            return (
-                f"The round will try to certify all {self.population:,} tasks that are unlabelled and "
-                "unexposed."
-            )
-        return (
-            f"The round will certify as many of the {self.population:,} unlabelled tasks as it can, starting "
-            f"with those where the model is most confident. {self.wanted.estimate}"
-        )
-
-
-def load_round(store: Store, study: Study, cells: Cells) -> Standing:
-    round_ = study.rounds[-1]
-
+def load_round(store: Store, study: Study, cells: Cells, round_: Round) -> Standing:
     def read(keys: Sequence[str]) -> Iterator[Slot]:
         tasks = store.tasks.read(study.uid, keys).tasks
         return (slot_of(study, round_, tasks[key]) for key in keys)
 
     members = {(c.band, c.state): n for c, n in cells.of(RoundCell) if c.number == round_.number}
-    return Standing(study, store.records.get(study.uid, Orders, round_.number), members, read)
+    orders = store.records.get(study.uid, Orders, round_.number)
+    return Standing(study, round_, orders, members, read, found_by_class(cells, round_.version))
 
 
-def plan_round(
-    store: Store, studio: LabelStudio, uid: str, partial: bool | None = None, restart: bool = False
-) -> RoundPlan | None:
-    """None if a round is open already. Unless told, it chooses from the blind labels given so far."""
-    if not store.studies.get(uid).knows_twins:
-        reconcile(store, studio, uid)
-    study, cells = store.tasks.tally(uid)
-    require_model(study)
-    if study.rounds and not load_round(store, study, cells).may_be_followed(restart):
-        return None
-    _require_blindness(study)
-    population = population_of(store.tasks.scan(uid))
-    rounds.check_population(len(population))
-    if partial is None:
-        partial = prospect_of(build_report(study, cells)).favours_partial(study, len(population))
-    return RoundPlan(len(population), partial, unanswered(store, study, population if partial else []))
-
-
-def require_twins(study: Study) -> None:
-    if not study.knows_twins:
-        raise UserError(
-            f"The tasks of project {study.project} are still being read again, to find those that show the "
-            "same content; try again in a minute."
-        )
-
-
-def _require_blindness(study: Study) -> None:
-    require_twins(study)
-    if problems := read_config(study.label_config).preselected:
-        raise UserError(f"No round can open. {problems[0]}")
-
-
-def open_round(store: Store, studio: LabelStudio, uid: str, plan: RoundPlan) -> None:
-    before = store.studies.get(uid)
-    prelabel(store, before, plan.wanted.keys)
-    with store.claims.hold(f"round:{uid}"):
-        study = store.studies.get(uid)
-        if len(study.rounds) > len(before.rounds):
-            return
-        if study.rounds:
-            # Only the last round is ever moved on, so this is an audit's last chance to revoke.
-            step_held(store, studio, uid)
-        _require_blindness(study)
-        population = {
-            t.key: rounds.confidence_of(t, study.version) for t in population_of(store.tasks.scan(uid))
-        }
-        cuts = choose_cuts(population.values()) if plan.partial else (None,)
-        study = edit_study(store, uid, lambda study: rounds.opened(study, store.now(), cuts))
-        number = len(study.rounds)
-        store.tasks.update(uid, store.records.get(uid, Orders, number - 1).drawn(), release)
-        store.tasks.update(uid, population, partial(rounds.join, study.rounds[-1]))
-        bands = [(task.key, task.rounds[number]) for task in store.tasks.scan(uid) if number in task.rounds]
-        round_, orders = rounds.shuffled(study, secrets.token_hex(16), bands)
-        store.records.save(uid, orders, number)
-        change_round(store, uid, study.rounds[-1], round_)
-        step_held(store, studio, uid)
+def load_rounds(store: Store, study: Study, cells: Cells) -> list[Standing]:
+    """The earlier rounds whose audit stands, and then the last round."""
+    return [load_round(store, study, cells, round_) for round_ in rounds.running(study)]
 
 
 def step(store: Store, studio: LabelStudio, uid: str) -> None:
@@ -124,28 +44,70 @@ def step(store: Store, studio: LabelStudio, uid: str) -> None:
 
 def step_held(store: Store, studio: LabelStudio, uid: str) -> None:
     """For a caller that holds the round's claim."""
-    study, cells = store.tasks.tally(uid)
-    standing = load_round(store, study, cells)
-    if (moved := standing.moved()) != standing.round:
-        standing = load_round(store, change_round(store, uid, standing.round, moved), cells)
-    queue = store.records.get(uid, Queue)
-    wave = standing.wave_after(Wave(queue.name, queue.wave))
-    store.tasks.update(uid, wave.release, release)
-    store.tasks.update(uid, wave.reserve, reserve)
-    store.records.save(uid, queue := Queue(queue.tab, wave.name, [*wave.keys]))
-    if study.connected and (queue.wave or queue.tab is not None):
-        queue.tab = fill_queue_tab(studio, study.project, queue.tab, [*map(task_id, queue.wave)])
-        store.records.save(uid, queue)
+    standings = load_rounds(store, *store.tasks.tally(uid))
+    if [standing for standing in standings if _move(store, standing)]:
+        standings = load_rounds(store, *store.tasks.tally(uid))
+    study = standings[-1].study
+    keep_reserved(store, study)
+    if study.connected:
+        serve(store, studio, study, [key for standing in standings for key in standing.to_serve()])
 
 
-def handoff_of(store: Store, studio: LabelStudio, study: Study, cells: Cells, figures: Figures) -> Handoff:
-    queue = store.records.get(study.uid, Queue)
-    if study.rounds:
-        handoff = advice.of_round(load_round(store, study, cells), queue.wave)
-    else:
-        handoff = advice.before_any_round(study, prospect_of(figures).is_ready(study))
-    if handoff.queue and queue.tab is not None:
-        handoff.link = queue_link(studio.public_url, study.project, queue.tab)
+def _move(store: Store, standing: Standing) -> bool:
+    uid, round_ = standing.study.uid, standing.round
+    if (moved := standing.moved()) != round_:
+        change_round(store, uid, round_, moved)
+        return True
+    if not standing.review_is_due():
+        return False
+    review, orders = standing.reviewed(store.tasks.scan(uid), secrets.token_hex(16))
+
+    def leave_pool(bands: Mapping[str, int]) -> None:
+        def leave(_: Study, task: Task) -> None:
+            task.rounds[round_.number] = task.rounds[round_.number] or bands[task.key]
+
+        store.tasks.update(uid, bands, leave)
+
+    # In this order, the records show the pool of every draw wherever the work is interrupted.
+    store.records.save(uid, orders, round_.number)
+    leave_pool({key: band for key, band in review.bands.items() if band == len(round_.draws) + 1})
+    change_round(store, uid, round_, review.round)
+    leave_pool(review.bands)
+    return True
+
+
+def keep_reserved(store: Store, study: Study) -> None:
+    """Withholds suggestions from the tasks that rounds need, and gives them back to the others."""
+    uid, queue = study.uid, store.records.get(study.uid, Queue)
+    if queue.name == rounds.holders(study):
+        return
+    audited = filter(rounds.is_audited, study.rounds)
+    audits = {key for round_ in audited for key in store.records.get(uid, Orders, round_.number).audit}
+
+    def reserve(_: Study, task: Task) -> None:
+        task.reserved = rounds.is_reserved(study, audits, task)
+
+    wrong = [t.key for t in store.tasks.scan(uid) if t.reserved != rounds.is_reserved(study, audits, t)]
+    store.tasks.update(uid, wrong, reserve)
+    queue.name = rounds.holders(study)
+    store.records.save(uid, queue)
+
+
+def handoff_of(store: Store, studio: LabelStudio, study: Study, cells: Cells) -> Handoff:
+    standings, handoff = load_rounds(store, study, cells), Handoff()
+    if standings:
+        handoff = advice.of_round(standings[-1], model_problem(store, study, cells))
+    handoff.queue = [task_id(key) for standing in standings for key in standing.queue()]
+    handoff.link = studio.stream_link(study.project) if handoff.queue else None
     handoff.machine_labels = cells[ExcludedCell("written_by_handoff")]
+    if rounds.awaits_batch(study):
+        handoff.advice += advice.next_round(study, prospect_of(study, cells))
     handoff.advice += advice.earlier_handoffs(study, handoff.machine_labels)
     return handoff
+
+
+def model_problem(store: Store, study: Study, cells: Cells) -> str:
+    """What stops every call or, failing that, the commonest reason why a task has no answer."""
+    failures = {cell.reason: count for cell, count in cells.of(FailureCell, study.version)}
+    commonest = max(failures, key=failures.__getitem__, default="")
+    return REASONS.get(store.records.get(study.uid, ModelHealth).problem or commonest, "")

@@ -4,6 +4,7 @@ from blind_policy.errors import UserError
 
 TITLE = "blind-policy"
 """Of our ML backend in Label Studio, and the model version of our markers."""
+UNCERTAINTY = "Uncertainty sampling"
 
 
 class LabelStudioError(UserError):

@@ -21,10 +21,11 @@ lazy from label_studio_sdk import LabelStudio as Sdk
 from backend.clock import iso, micros
 from backend.environment import Environment
 from backend.json_array import read_array
-from backend.label_studio import LabelStudioError
+from backend.label_studio import TITLE, LabelStudioError
 from backend.label_studio.payloads import Project, TaskPayload, User, decode
 from backend.progress import progress
 from backend.tuning import Tuning
+from blind_policy.ledger import Prediction, task_id
 from blind_policy.study import Study
 lazy from backend.label_studio.transport import Transport
 
@@ -181,6 +182,29 @@ class LabelStudio:
 
     def change_task(self, task: int, **fields: Any) -> None:
         self.sdk.tasks.update(str(task), **fields)
+
+    def stream_link(self, project: int) -> str:
+        return f"{self.public_url}/projects/{project}/data?labeling=1"
+
+    def add_marker(self, key: str, score: float) -> Prediction | None:
+        """None if the task is gone. One at a time, since an import recounts every task with a prediction."""
+        try:
+            made: Any = self.sdk.predictions.create(
+                task=task_id(key), result=[], score=score, model_version=TITLE
+            )
+        except LabelStudioError as error:
+            if error.status not in (400, 404):
+                raise
+            return None
+        return Prediction(made.id, micros(made.created_at), TITLE)
+
+    def remove_markers(self, project: int) -> int:
+        """For a project whose study is lost, and with it the list of them."""
+        tasks = self.tasks_by_id(project, self.unfinished_with_prediction(project, TITLE))
+        markers = [stored.id for task in tasks for stored in task.predictions if stored.is_marker]
+        for marker in markers:
+            self.sdk.predictions.delete(marker)
+        return len(markers)
 
     def stamp(self, task: int) -> None:
         """Moves the task's `updated_at`, and changes nothing else."""

@@ -141,10 +141,10 @@ class Installation:
         self.changes.append(f'Added the "{note.TAB_TITLE}" tab.')
         return self._add_tab(note.tab(note.TAB_TITLE, note.TAB_FILTER)), default
 
-    def remove_tabs(self, ours: list[int | None], default: int | None) -> None:
+    def remove_tabs(self, ours: int | None, default: int | None) -> None:
         for view, data in self.tabs().items():
             # People may have made the Default tab their own since.
-            if view in ours or (view == default and data == note.tab("Default")):
+            if view == ours or (view == default and data == note.tab("Default")):
                 self._sdk.views.delete(str(view))
                 self.changes.append(f'Removed the "{data.get("title")}" tab.')
 

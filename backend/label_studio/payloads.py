@@ -3,7 +3,6 @@
 Decoding keeps only what is declared here, which is how the project's token and passwords are left behind.
 """
 
-from backend.label_studio import TITLE
 from datetime import datetime
 from typing import Annotated, Any
 
@@ -11,6 +10,7 @@ import msgspec
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from backend.clock import micros
+from backend.label_studio import TITLE
 from backend.label_studio.label_config import read_config
 from blind_policy.content import NOTE_KEY
 from blind_policy.errors import UserError

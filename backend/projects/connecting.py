@@ -7,6 +7,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from backend.handoff.stream import serve
+from backend.label_studio import UNCERTAINTY
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import Installation, check_url
 from backend.label_studio.label_config import read_config
@@ -49,7 +51,7 @@ def connect(
     check(values)
     project, _ = studio.project(number)
     read_config(project.label_config)
-    warnings = [UNCERTAINTY_SAMPLING] * (project.sampling == "Uncertainty sampling")
+    warnings = [UNCERTAINTY_SAMPLING] * samples_unevenly(store, project)
     installation = Installation(studio, project)
 
     with store.claims.hold(f"connect:{project.uid}"), installation.undo as undo:
@@ -74,6 +76,14 @@ def connect(
         undo.pop_all()
     reconcile(store, studio, study.uid)
     return Connected(study, installation.changes, [*config_notes(study), *warnings])
+
+
+def samples_unevenly(store: Store, project: Project) -> bool:
+    """A round sets that sampling itself, and its tasks are in neither arm."""
+    return project.sampling == UNCERTAINTY and store.records.get(project.uid, Queue).sampling in (
+        None,
+        UNCERTAINTY,
+    )
 
 
 def install(store: Store, installation: Installation, study: Study, url: str, settings: Settings) -> None:
@@ -150,14 +160,20 @@ def disconnect(store: Store, studio: LabelStudio, number: int) -> list[str]:
     link = store.records.get(project.uid, Link)
     if store.studies.exists(project.uid) and store.studies.get(project.uid).connected:
         reconcile(store, studio, project.uid)
-        change_study(store, project.uid, connected=False)
+        with store.claims.hold(f"round:{project.uid}"):
+            serve(store, studio, store.studies.get(project.uid), [])
+            change_study(store, project.uid, connected=False)
         # That check can take minutes, and the label config is about to be written back.
         project, _ = studio.project(number)
     installation = Installation(studio, project)
     if not store.studies.exists(project.uid) and installation.backend():
         store.remains.note_loss(project.uid)
+        if studio.remove_markers(project.id):
+            installation.changes.append(
+                "Removed a round's markers; choose the sampling again under Settings > General."
+            )
     installation.remove_backend()
     installation.restore_project(link.previous)
-    installation.remove_tabs([link.tab, store.records.get(project.uid, Queue).tab], link.default_tab)
+    installation.remove_tabs(link.tab, link.default_tab)
     store.records.drop(project.uid, Link)
     return installation.changes

@@ -12,7 +12,7 @@ from backend.label_studio.installation import PRELABELLING, Installation
 from backend.label_studio.label_config import UnsupportedConfig, read_config
 from backend.label_studio.note import without_tag
 from backend.label_studio.payloads import Project
-from backend.projects.connecting import UNCERTAINTY_SAMPLING, install
+from backend.projects.connecting import UNCERTAINTY_SAMPLING, install, samples_unevenly
 from backend.store import Store
 from backend.store.connection import primaries
 from backend.store.records import REPAIR, Diagnosis, Finding, Link, ModelHealth, Probe
@@ -105,6 +105,10 @@ def _in_label_studio(store: Store, studio: LabelStudio, study: Study, link: Link
         )
         yield Finding("webhook", problem, safe=True)
     yield from _of_project(project, link, installation)
+    if samples_unevenly(store, project):
+        yield Finding(
+            "sampling", UNCERTAINTY_SAMPLING, "Choose sequential or random sampling under Settings > General."
+        )
     yield from (in_config := list(_of_config(replace(study, label_config=project.label_config))))
     count = store.tasks.count(study.uid, TotalCell("preselected"))
     if count and not in_config:
@@ -132,10 +136,6 @@ def _of_project(project: Project, link: Link, installation: Installation) -> Ite
         )
     if link.tab not in installation.tabs():
         yield Finding("note", "The Disagreements tab has been deleted.", safe=True)
-    if project.sampling == "Uncertainty sampling":
-        yield Finding(
-            "sampling", UNCERTAINTY_SAMPLING, "Choose sequential or random sampling under Settings > General."
-        )
 
 
 def _of_config(study: Study) -> Iterator[Finding]:

@@ -28,7 +28,7 @@ def live_report(store: Store, studio: LabelStudio, uid: str) -> Report:
     checked_at = store.records.get(uid, Progress).checked_at
     study, cells = store.tasks.tally(uid)
     report = build_report(study, cells, store.records.get(uid, Names).by_id)
-    report.handoff = handoff_of(store, studio, study, cells, report)
+    report.handoff = handoff_of(store, studio, study, cells)
     report.usage = usage_of(store, study)
     report.checked_at = iso(checked_at) if checked_at else None
     return report

@@ -3,12 +3,12 @@
 Format 2 only adds fields, so format 1 decodes as it is. These steps fill in what it did not record.
 """
 
-from blind_policy.certification.rounds import without_open_cuts
 from collections import defaultdict
 from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from blind_policy.certification.rounds import without_open_cuts
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 from blind_policy.ledger import Task

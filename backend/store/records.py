@@ -61,11 +61,17 @@ class StaleParams(Struct):
 
 
 class Queue(Struct):
-    """The Blind queue tab, and the wave of tasks in it. `name` says which order the wave is from."""
+    """The `wave` of tasks that may have a marker, and the project's `sampling` from before we set it.
+
+    `name` stands for the rounds whose tasks are reserved. `served` counts markers. `tab` is of format 1.
+    """
 
     tab: int | None = None
     name: str = ""
     wave: list[str] = []
+    sampling: str | None = None
+    served: int = 0
+    tidied_at: int = 0
 
 
 class Activity(Struct):

@@ -99,7 +99,9 @@ def withdraw(
         batch = affected[start : start + _DELETED_AT_ONCE]
         only_ours = []
         for task in batch:
-            if len(ours(task)) == sum(not prediction.deleted for prediction in (*task.predictions, *task.markers)):
+            if len(ours(task)) == sum(
+                not prediction.deleted for prediction in (*task.predictions, *task.markers)
+            ):
                 only_ours.append(task.id)
                 continue
             for prediction in ours(task):

@@ -16,6 +16,7 @@ from backend.web.access import require_admin
 from backend.web.context import reply, services, uid_of
 from backend.worker import operations
 from blind_policy.certification.certificate import Certificate, prove
+from blind_policy.certification.routes import Plan
 from blind_policy.errors import UserError
 from blind_policy.report import Report
 
@@ -46,14 +47,14 @@ def _format(*allowed: str) -> str:
 def chosen_round(operation: str) -> int | None:
     if (text := request.args.get("round")) is None:
         return None
-    if operation != "undo":
+    if operation not in ("undo", "certificate"):
         raise UserError("round chooses the handoff to undo, and means nothing here.")
     if not (text.isdecimal() and len(text) < 10):
         raise UserError("round must be a round's number.")
     return int(text)
 
 
-def _rendered(subject: Report | Certificate, name: str) -> Response:
+def _rendered(subject: Report | Certificate | Plan, name: str) -> Response:
     kind = _format(*MEDIA_TYPES)
     disposition = f'inline; filename="{name}.{_ENDINGS.get(kind, kind)}"'
     return Response(
@@ -91,7 +92,13 @@ def report(project: int) -> Response:
 @routes.get("/projects/<int:project>/certificate")
 def certificate(project: int) -> Response:
     store, uid = services().store, uid_of(project)
-    return _rendered(prove(store.studies.get(uid), store.tasks.scan(uid)), f"certificate-{project}")
+    proof = prove(store.studies.get(uid), store.tasks.scan(uid), chosen_round("certificate"))
+    return _rendered(proof, f"certificate-{project}")
+
+
+@routes.get("/projects/<int:project>/plan")
+def plan(project: int) -> Response:
+    return _rendered(services().plan_routes(uid_of(project)), f"plan-{project}")
 
 
 @routes.get("/projects/<int:project>/export")

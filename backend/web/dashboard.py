@@ -187,8 +187,8 @@ def disconnect(project: int) -> Response:
         services().disconnect(project)
         return _to("projects")
     does = (
-        "The ML backend, the webhook, the note's tag and our tabs are removed from Label Studio. The study "
-        "is kept."
+        "The ML backend, the webhook, the note's tag, our tabs and our markers are removed from Label "
+        "Studio. The study is kept."
     )
     return _asking("Disconnect", [does], _page_of(project))
 

@@ -10,18 +10,19 @@ from msgspec import Struct
 
 from backend.answering.prelabel import prelabel, unlabelled
 from backend.handoff.handing_over import carry_out, plan_handoff
-from backend.handoff.rounds import load_round, open_round, plan_round
+from backend.handoff.opening import open_round, plan_round
+from backend.handoff.rounds import handoff_of, load_rounds
 from backend.handoff.undo import describe_undo, plan_undo, undo_handoff
 from backend.label_studio.client import LabelStudio
 from backend.progress import watched_by
-from backend.reporting.live import live_report
 from backend.store import UNAVAILABLE, Store
 from backend.store.claims import ClaimLost
 from backend.store.records import Activity
 from backend.sync.reconcile import reconcile
+from blind_policy.cells import TotalCell
+from blind_policy.certification.routes import prospect_of, round_to_advise
 from blind_policy.certification.status import Handoff, automatic, offered
 from blind_policy.errors import UserError
-from blind_policy.report import prospect_of
 from blind_policy.study import SECOND
 
 log = logging.getLogger(__name__)
@@ -163,13 +164,17 @@ def act_automatically(store: Store, studio: LabelStudio, uid: str) -> None:
     just_failed = last.failed and store.now() - last.at < _RETRY_AUTOMATIC
     if just_failed or store.claims.is_held(f"handoff:{uid}"):
         return
-    report = live_report(store, studio, uid)
-    if name := automatic(study, report.handoff, prospect_of(report).is_ready(study)):
+    study, cells = store.tasks.tally(uid)
+    # A new model version is tried on the tasks that earlier rounds held too.
+    prospect = prospect_of(study, cells)
+    worthwhile = round_to_advise(study, prospect._replace(population=prospect.unlabelled))
+    if name := automatic(study, handoff_of(store, studio, study, cells), bool(worthwhile)):
         start(store, uid, name)
 
 
 def offers(store: Store, uid: str, handoff: Handoff) -> list[str]:
     """The operations that may be started now."""
     study, cells = store.tasks.tally(uid)
-    auditing = bool(study.rounds) and load_round(store, study, cells).audit_is_open()
-    return [*offered(study, handoff, auditing), "prelabel"] if study.connected else []
+    auditing = any(standing.audit_is_open() for standing in load_rounds(store, study, cells))
+    allowed = offered(study, handoff, auditing, cells[TotalCell("untried")])
+    return [*allowed, "prelabel"] if study.connected else []

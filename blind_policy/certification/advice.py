@@ -22,8 +22,8 @@ def next_round(study: Study, prospect: Prospect) -> list[str]:
     command = f"run `blind-policy certify {study.project}`"
     if best := round_to_advise(study, prospect):
         return [
-            f"A {best.name.replace('_', ' ')} should finish the dataset with about {best.labels:,} more labels, "
-            f"in place of {prospect.unlabelled * study.overlap:,}: {command}."
+            f"A {best.name.replace('_', ' ')} should finish the dataset with about {best.labels:,} more "
+            f"labels, in place of {prospect.unlabelled * study.overlap:,}: {command}."
         ]
     if study.rounds and prospect.population >= SMALLEST_POPULATION:
         return [f"{prospect.population:,} tasks have been in no round: {command} to give them their own."]
@@ -51,7 +51,9 @@ def of_round(standing: Standing, model_problem: str) -> Handoff:
         handoff = during_round(study, round_, standing.stage, *standing.holes(), standing.danger())
     if handoff.collecting and (waiting := sum(slot.awaits_answer for slot in standing.head(0).slots)):
         cause = f", because {model_problem}" if model_problem else ""
-        handoff.advice.insert(0, f"{waiting:,} labels are waiting for the model's answer{cause}. None is lost.")
+        handoff.advice.insert(
+            0, f"{waiting:,} labels are waiting for the model's answer{cause}. None is lost."
+        )
     handoff.round, handoff.state, handoff.estimated = round_.number, round_.state, round_.outlook
     handoff.errors_allowed = errors_allowed(round_, standing.count()) if round_.partial else None
     return handoff
@@ -65,8 +67,12 @@ def require_certificate(study: Study, handoff: Handoff) -> None:
     elif handoff.collecting:
         expected = handoff.labels_expected
         more = f"about {expected:,} more are expected" if expected else "more are needed"
-        bound = f" and a lower bound of {handoff.low:.0%}, against {handoff.threshold:.0%}" if handoff.low else ""
-        why = " ".join([f"round {handoff.round} has {handoff.labels:,} blind labels{bound}; {more}.", *handoff.advice])
+        bound = (
+            f" and a lower bound of {handoff.low:.0%}, against {handoff.threshold:.0%}" if handoff.low else ""
+        )
+        why = " ".join(
+            [f"round {handoff.round} has {handoff.labels:,} blind labels{bound}; {more}.", *handoff.advice]
+        )
     else:
         why = handoff.advice[0][0].lower() + handoff.advice[0][1:]
     raise UserError(f"Project {study.project} has no current certificate: {why}")
@@ -89,7 +95,9 @@ def _during_partial(standing: Standing) -> Handoff:
             handoff.covered = outlook.handed
             handoff.labels_expected = max(outlook.labels - standing.labelled_since_review(), len(head.fresh))
         if skipped := sum(slot.open and slot.met for slot in head.slots):
-            handoff.advice = [f"{skipped:,} tasks were skipped, and wait for someone else. The round goes on."]
+            handoff.advice = [
+                f"{skipped:,} tasks were skipped, and wait for someone else. The round goes on."
+            ]
     else:
         handoff.status = "failed"
         handoff.advice = ["The round ended without a certificate: too few tasks are left to hand over."]
@@ -118,7 +126,11 @@ def during_round(
         if danger:
             handoff.advice.append(f"{_endangered(study, danger)} The round goes on until that is settled.")
     else:
-        handoff.status, handoff.covered, handoff.advice = "failed", 0, [_why_it_failed(study, current, danger)]
+        handoff.status, handoff.covered, handoff.advice = (
+            "failed",
+            0,
+            [_why_it_failed(study, current, danger)],
+        )
     return handoff
 
 
@@ -153,7 +165,9 @@ def _hindrances(current: Stage, expected: int | None, spoilt: int) -> list[str]:
             f"{threshold:.0%}."
         )
     elif n >= 30 and expected is None:
-        found.append(f"{agree:,} of {n:,} labels agree, but too few tasks may be left to prove the claim for.")
+        found.append(
+            f"{agree:,} of {n:,} labels agree, but too few tasks may be left to prove the claim for."
+        )
     outside = current.count_in("agree", "disagree") - n
     if current.round.lapsed or outside > _NOTABLE * current.sizes[0]:
         lapsed = "The round had passed, and needs a few more labels: " if current.round.lapsed else ""
@@ -175,7 +189,9 @@ def _after_handoff(study: Study, round_: Round, audit: Audit) -> Handoff:
     handoff.labels, handoff.agree = round_.handed.n, round_.handed.n - round_.handed.misses
     handoff.audit = audit
     command = f"blind-policy handoff {study.project}"
-    fallen = f"The audit found agreement under {claimed_agreement(round_):.0%}: {audit.agree:,} of {audit.n:,}."
+    fallen = (
+        f"The audit found agreement under {claimed_agreement(round_):.0%}: {audit.agree:,} of {audit.n:,}."
+    )
     if round_.state == "undone":
         handoff.covered = 0
         handoff.advice = [

@@ -1,10 +1,5 @@
 """The certificate as a document, worked out from task records alone so that anyone can repeat it."""
 
-from blind_policy.certification.members import attempt_at
-from blind_policy.certification.partial.betting import draws_are_fair, errors_allowed
-from blind_policy.certification.standing import claimed_agreement
-from blind_policy.study import Outlook
-lazy from blind_policy.certification.partial.sheet import sheet_of
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
@@ -13,15 +8,18 @@ from msgspec.structs import replace
 
 from blind_policy.certification.audit import MINIMUM, examine
 from blind_policy.certification.draws import audit_order, drawn_orders
-from blind_policy.certification.members import audited, first_blind, member_state
+from blind_policy.certification.members import attempt_at, audited, first_blind, member_state
+from blind_policy.certification.partial.betting import draws_are_fair, errors_allowed
 from blind_policy.certification.rounds import is_stale
-from blind_policy.certification.whole.stages import Stage, certificate_of
+from blind_policy.certification.standing import claimed_agreement
 from blind_policy.certification.states import allows
+from blind_policy.certification.whole.stages import Stage, certificate_of
 from blind_policy.classification import classify
 from blind_policy.errors import UserError
 from blind_policy.exposure import was_handed
 from blind_policy.ledger import Task, task_id
-from blind_policy.study import Evidence, Round, Study
+from blind_policy.study import Evidence, Outlook, Round, Study
+lazy from blind_policy.certification.partial.sheet import sheet_of
 
 
 class EarlierRound(Struct):
@@ -102,8 +100,12 @@ def prove(study: Study, tasks: Iterable[Task], number: int | None = None) -> Cer
     fits = evidence.population == round_.passed[evidence.cut].population
     fits &= (round_.attempt or round_.number) >= attempt_at(study, members, round_.number)
     tested = replace(round_, handed=round_.handed and evidence)
-    revoked = _was_revoked(round_) or _audit_revokes(study, tested, {t.key: audited(study, round_, t) for t in held_back})
-    rule = {c.name: c.criterion(round_.rule) for c in study.versions[round_.version].form.compared(round_.rule)}
+    revoked = _was_revoked(round_) or _audit_revokes(
+        study, tested, {t.key: audited(study, round_, t) for t in held_back}
+    )
+    rule = {
+        c.name: c.criterion(round_.rule) for c in study.versions[round_.version].form.compared(round_.rule)
+    }
     certificate = Certificate(
         f"With {round_.confidence:.1%} confidence, {claim}",
         evidence.certified and fits,
@@ -183,7 +185,10 @@ def _was_revoked(round_: Round) -> bool:
 def _audit_revokes(study: Study, round_: Round, held_back: Mapping[str, bool | None]) -> bool:
     """Format 1 did not record the audit's size. The start of an audit revokes only if all of it does."""
     order = audit_order(study, round_, held_back, max(round_.audit, MINIMUM))
-    return round_.handed is not None and examine([held_back[key] for key in order], claimed_agreement(round_)).revokes
+    return (
+        round_.handed is not None
+        and examine([held_back[key] for key in order], claimed_agreement(round_)).revokes
+    )
 
 
 def _state(study: Study, round_: Round, revoked: bool) -> str:

@@ -3,8 +3,6 @@
 from itertools import pairwise
 from math import isclose
 
-from msgspec.structs import replace
-
 from blind_policy.certification.rounds import error_rate
 from blind_policy.certification.states import STATES, allows
 from blind_policy.classification import is_machine_label

@@ -1,6 +1,6 @@
 """The order in which a round's tasks are labelled."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from heapq import nsmallest
 
 from msgspec import Struct

@@ -1,7 +1,6 @@
 """Which tasks belong to a round, and what each of them says about the model."""
 
-from collections.abc import Callable
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Literal, NamedTuple
 
 from blind_policy.classification import Outcome, classify
@@ -16,9 +15,9 @@ SMALLEST_POPULATION = 20
 
 
 class Slot(NamedTuple):
-    """A task to be labelled. It is `open` while it can get a first blind label, and `met` once someone was at it.
+    """A task to be labelled. It is `open` while it can get its first blind label.
 
-    It is `unfinished` while its overlap asks for more labels.
+    It is `met` once someone has labelled or skipped it, and `unfinished` while its overlap asks for more.
     """
 
     key: str

@@ -2,6 +2,7 @@
 
 from collections.abc import Container, Iterable
 
+from markupsafe import Markup
 from msgspec.structs import replace
 
 from blind_policy.certification.draws import Orders, drawn_orders
@@ -21,14 +22,19 @@ def check_population(size: int) -> None:
         )
 
 
-def check_protected(names: Iterable[str], classes: Container[str]) -> None:
+def check_protected(study: Study, partial: bool, given: Container[str]) -> None:
     """A class that does not exist could be certified only by labelling nearly everything."""
-    if unknown := [name for name in names if name not in classes]:
-        raise UserError(f"protect names {unknown[0][:60]!r}, which is not a class; check its spelling and case.")
+    if study.settings.protected and not partial:
+        raise UserError("Only a partial round can certify the classes in `protect`; leave --whole out.")
+    config = Markup(study.label_config).unescape()
+    for name in study.settings.protected:
+        own = name.rpartition(": ")[2]
+        if name not in given and f'"{own}"' not in config and f"'{own}'" not in config:
+            raise UserError(f"protect names {name[:60]!r}, which is no class; spell it as the report does.")
 
 
 def error_rate(confidence: float, attempt: int) -> float:
-    """Rounds on the same tasks share one: 80% of it for the first, and half of what is left for each later."""
+    """Rounds on the same tasks share one: 80% goes to the first, and half of the rest to each later one."""
     return (1 - confidence) * (0.8 if attempt == 1 else 0.2 / 2 ** (attempt - 1))
 
 
@@ -84,6 +90,16 @@ def is_open(round_: Round) -> bool:
 
 def is_audited(round_: Round) -> bool:
     return allows(round_, "finish") or allows(round_, "revoke")
+
+
+def running(study: Study) -> list[Round]:
+    return [*filter(is_audited, study.rounds[:-1]), *study.rounds[-1:]]
+
+
+def awaits_batch(study: Study) -> bool:
+    """Whether tasks that have been in no round could get one now."""
+    last = study.last_round
+    return last is None or (allows(last, "undo") and not allows(last, "finish"))
 
 
 def holders(study: Study) -> str:

@@ -14,7 +14,7 @@ from blind_policy.certification.audit import MINIMUM, audit_size
 from blind_policy.certification.draws import MOST_LABELS
 from blind_policy.certification.members import SMALLEST_POPULATION
 from blind_policy.certification.partial.forecast import Tier, clearing_until, forecast, lowest_agreement
-from blind_policy.certification.rounds import error_rate
+from blind_policy.certification.rounds import error_rate, is_open
 from blind_policy.certification.whole.evidence import passes
 from blind_policy.certification.whole.recall import Found, danger_to
 from blind_policy.estimates import NORMAL
@@ -39,6 +39,17 @@ class Route(Struct):
     labels: int | None
     chance: float | None
     cost: float | None = None
+
+
+class Plan(Struct):
+    """From `n` unassisted labels, for `unlabelled` tasks. `best` is the round that `certify` opens."""
+
+    project: int
+    n: int
+    unlabelled: int
+    population: int
+    best: Name
+    routes: list[Route]
 
 
 class Prospect(NamedTuple):
@@ -88,6 +99,16 @@ def routes(study: Study, prospect: Prospect) -> list[Route]:
     halved = prospect._replace(risks=tuple((share, rate / 2) for share, rate in prospect.risks), found={})
     better = _cheaper(_rounds(study, halved))
     return [everything, *_rounds(study, prospect), Route("better_model", better.labels, better.chance)]
+
+
+def plan_of(study: Study, prospect: Prospect) -> Plan:
+    """A partial round that is running knows better than any forecast from before it."""
+    found, best, last = routes(study, prospect), best_round(study, prospect).name, study.last_round
+    if last and last.outlook and is_open(last):
+        saved, best = _machine_labels(study.settings, last.outlook.handed), "partial_round"
+        labels = ceil(max(prospect.unlabelled - saved, 0) * study.overlap)
+        found = [Route(best, labels, float(saved > 0)) if route.name == best else route for route in found]
+    return Plan(study.project, prospect.n, prospect.unlabelled, prospect.population, best, found)
 
 
 def best_round(study: Study, prospect: Prospect) -> Route:
@@ -154,7 +175,9 @@ def _whole(settings: Settings, rate: float, size: int, alpha: float) -> tuple[fl
     while rate < 1 - bar and (labels := labels * 1.15) < min(3 * most, size):
         n, misses = round(labels), round(labels * rate)
         if passes([(n, misses)], size, size - n, misses, bar, alpha):
-            return _machine_labels(settings, size - min(n, most)), NORMAL.cdf(2.5 * (sqrt(most / n) - 1) + 0.3)
+            return _machine_labels(settings, size - min(n, most)), NORMAL.cdf(
+                2.5 * (sqrt(most / n) - 1) + 0.3
+            )
     return 0, 0
 
 

@@ -78,7 +78,7 @@ class Standing:
         return Stage(self.round, cut, [slot.agrees for slot in slots], self._members, exhausted)
 
     def holes(self) -> tuple[int, int]:
-        """Of the slots before the last labelled one: those passed without a blind label, and those not reached."""
+        """Before the last labelled slot: those passed without a blind label, and those not yet reached."""
         slots = [*self.head(0).slots]
         while slots and slots[-1].agrees is None:
             slots.pop()

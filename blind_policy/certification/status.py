@@ -1,13 +1,12 @@
 """Where the handoff stands, as the report gives it, and which operations that allows."""
 
-from blind_policy.certification.members import SMALLEST_POPULATION
-from blind_policy.study import Outlook
 from typing import Literal
 
 from msgspec import Struct
 
 from blind_policy.certification.audit import Audit
-from blind_policy.study import Study
+from blind_policy.certification.members import SMALLEST_POPULATION
+from blind_policy.study import Outlook, Study
 
 Status = Literal["not_started", "collecting", "certified", "failed", "stale", "handed_off", "revoked"]
 

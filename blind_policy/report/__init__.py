@@ -1,6 +1,5 @@
 """Makes the report from a tally, whether that came from a live study or from a file."""
 
-from blind_policy.report.classes import classes_of
 from collections import Counter
 from collections.abc import Mapping
 from datetime import date, timedelta
@@ -13,6 +12,7 @@ from blind_policy.report import agreement
 from blind_policy.report.agreement import GAP_MINIMUM
 from blind_policy.report.annotators import annotators_of, learning_of
 from blind_policy.report.ceiling import ALT_TEST_PEOPLE, ALT_TEST_TASKS, ceiling_of
+from blind_policy.report.classes import classes_of
 from blind_policy.report.dataset import calibration_of, shares_of
 from blind_policy.report.model import Figures, Report
 from blind_policy.report.pace import Times

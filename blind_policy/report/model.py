@@ -1,12 +1,12 @@
 """The report's fields, which are the public JSON."""
 
-from blind_policy.report.classes import ClassFigures
 from msgspec import Struct
 
 from blind_policy.certification.status import Handoff
 from blind_policy.report.agreement import Arm, Gap, Part, Relabels, SuggestedArm
 from blind_policy.report.annotators import Annotator, Learning
 from blind_policy.report.ceiling import Ceiling
+from blind_policy.report.classes import ClassFigures
 from blind_policy.report.dataset import Calibration, LabelShare
 from blind_policy.report.pace import Pace
 from blind_policy.report.soundness import Soundness

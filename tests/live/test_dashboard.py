@@ -76,7 +76,7 @@ def test_admin_connects_switches_the_mode_and_watches_the_card(project, admin, t
     expect(admin.get_by_role("link", name="Open a round")).to_be_focused()
     press(admin, "Open a round")
     press(admin, "Open a round")
-    expect(admin.get_by_role("link", name="Label the Blind queue")).to_be_visible()
+    expect(admin.get_by_role("link", name="Label the next tasks")).to_be_visible()
     with admin.expect_download() as download:
         admin.get_by_role("link", name="Dataset card").click()
     assert download.value.path().read_text().startswith(f"# Project {study.id}")
@@ -139,7 +139,7 @@ def test_open_audit_fits_a_phone_and_offers_no_new_round(browser, tmp_path, mode
         page.request.post(f"{stack.url}/login", form={"password": stack.services.admin_login()[1]})
         page.goto(f"{stack.url}/projects/1")
         page.screenshot(path=tmp_path / "phone.png", full_page=True)
-        expect(page.get_by_role("link", name="Label the Blind queue")).to_be_visible()
+        expect(page.get_by_role("link", name="Label the next tasks")).to_be_visible()
         assert page.get_by_role("link", name="Open a round").count() == 0
         for part in (page.locator("html"), page.get_by_role("group", name="Handoff")):
             assert part.evaluate("part => part.scrollWidth <= part.clientWidth")

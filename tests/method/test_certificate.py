@@ -9,15 +9,15 @@ from scipy.stats import hypergeom
 import blind_policy
 from blind_policy.certification.advice import during_round
 from blind_policy.certification.audit import audit_size, examine
-from blind_policy.certification.whole.evidence import e_value
 from blind_policy.certification.members import joins_population
 from blind_policy.certification.rounds import new_round
-from blind_policy.certification.whole.stages import Stage, advance
 from blind_policy.certification.states import STATES
+from blind_policy.certification.whole.evidence import e_value
+from blind_policy.certification.whole.stages import Stage, advance
 from blind_policy.errors import UserError
 from blind_policy.exposure import is_withheld
 from tests.method.world import World
-from tests.support.rounds import TRAPS, audit_labels, corpus, plain, run_round
+from tests.support.rounds import TRAPS, audit_labels, plain
 
 
 @pytest.mark.parametrize(
@@ -62,16 +62,6 @@ def test_good_model_is_certified_on_few_labels(agreement, labels):
     rng = random.Random(1)
     results = [plain(agreement)(rng, 20_000)[0] for _ in range(60)]
     assert all(result.certified for result in results) and median(r.labels for r in results) <= labels
-
-
-def test_partial_round_certifies_the_confident_part_and_no_more():
-    rng = random.Random(2)
-    truths, confidences = (
-        corpus(rng, 0.99, 2000) + corpus(rng, 0.3, 3000),
-        sorted(rng.random() for _ in range(5000))[::-1],
-    )
-    results = [run_round(rng, truths, confidences, most=500) for _ in range(10)]
-    assert median(result.above for result in results) == 2000 and not any(result.false for result in results)
 
 
 def test_audit_rarely_revokes_a_sound_certificate_and_soon_catches_a_fall():

@@ -5,10 +5,10 @@ import random
 from msgspec.structs import replace
 
 from blind_policy.certification.draws import drawn_orders
-from blind_policy.certification.whole.evidence import certify
 from blind_policy.certification.handing import coverable, twins_held_back
 from blind_policy.certification.members import audited, member_state, population_of
 from blind_policy.certification.rounds import new_round
+from blind_policy.certification.whole.evidence import certify
 from blind_policy.classification import classify
 from blind_policy.exposure import expose_handoff
 from blind_policy.twins import share

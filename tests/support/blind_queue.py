@@ -1,4 +1,4 @@
-"""Simulated annotators who work through a round's Blind queue in the stand-in Label Studio."""
+"""Simulated annotators who work through a round's queue in the stand-in Label Studio."""
 
 from backend.answering.answers import worth_asking
 from backend.handoff import rounds as certification

@@ -1,29 +1,25 @@
-"""Simulated certification rounds, run on the product's own rules and checked after every label."""
+"""Simulated whole rounds, run on the product's own rules and checked after every label."""
 
 from collections import Counter
 from functools import partial
 from typing import NamedTuple
 
 from blind_policy.certification.audit import examine
-from blind_policy.certification.draws import band_of, choose_cuts
 from blind_policy.certification.members import Slot
 from blind_policy.certification.rounds import opened, shuffled
 from blind_policy.certification.standing import Standing
+from blind_policy.certification.states import allows
 from tests.method.world import World
 
 THRESHOLD = 0.9
 
 
 class Result(NamedTuple):
-    """`agreement` is the truth on the covered tasks.
-
-    `above` counts those above the cut, labelled ones too.
-    """
+    """`agreement` is the truth on the covered tasks."""
 
     certified: bool
     labels: int
     covered: int = 0
-    above: int = 0
     agreement: float = 1.0
 
     @property
@@ -38,28 +34,27 @@ def corpus(rng, agreement, size):
     return truths
 
 
-def run_round(rng, truths, confidences=None, most=1000, skips=0.0, cleared=0, earlier=0):
+def run_round(rng, truths, most=1000, skips=0.0, cleared=0, earlier=0):
     """People skip `skips` of the would-be disagreements, and clear `cleared` easy tasks per label."""
-    study, cuts = World().study, choose_cuts(confidences) if confidences else (None,)
+    study = World(minimum_recall=0).study
     for _ in range(earlier):
-        study = opened(study, 0, cuts)
+        study = opened(study, 0)
         study = study.with_round(shuffled(study, "given up", [])[0])
-    study = opened(study, 0, cuts)
-    bands = [band_of(cuts, confidence) for confidence in confidences] if confidences else [0] * len(truths)
-    round_, orders = shuffled(study, str(rng.random()), ((str(n), band) for n, band in enumerate(bands)))
-    slots = {key: Slot(key) for key in orders.drawn()}
+    study = opened(study, 0)
+    round_, orders = shuffled(study, str(rng.random()), map(str, range(len(truths))))
+    slots = {key: Slot(key) for key in orders.cuts[0]}
     easy = (task for task, agrees in enumerate(truths) if agrees and str(task) not in slots)
-    members, gone = Counter((band, "open") for band in bands), set()
+    members, gone = Counter({(0, "open"): len(truths)}), set()
 
     def leave(task, state):
         gone.add(task)
-        members.update({(bands[task], "open"): -1, (bands[task], state): 1})
+        members.update({(0, "open"): -1, (0, state): 1})
 
     def standing_of(round_):
-        return Standing(study.with_round(round_), orders, members, partial(map, slots.__getitem__))
+        return Standing(study, round_, orders, members, partial(map, slots.__getitem__))
 
     labels, standing = 0, standing_of(round_)
-    while labels < most and (head := standing.being_labelled()) and (fresh := head.fresh):
+    while labels < most and allows(standing.round, "close") and (fresh := standing.head(0).fresh):
         task = int(key := fresh[0])
         if not truths[task] and rng.random() < skips:
             slots[key] = Slot(key, met=True)
@@ -73,9 +68,9 @@ def run_round(rng, truths, confidences=None, most=1000, skips=0.0, cleared=0, ea
             standing = standing_of(moved)
     if (evidence := standing.certificate()) is None:
         return Result(False, labels)
-    covered = [agrees for n, agrees in enumerate(truths) if bands[n] <= evidence.cut and n not in gone]
+    covered = [agrees for n, agrees in enumerate(truths) if n not in gone]
     assert len(covered) == evidence.covered
-    return Result(True, labels, len(covered), evidence.population, sum(covered) / len(covered))
+    return Result(True, labels, len(covered), sum(covered) / len(covered))
 
 
 def _easy_first(rng, size):

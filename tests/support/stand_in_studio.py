@@ -24,7 +24,7 @@ _ROUTES = {
     "/api/projects/1/exports/1": "snapshot", "/api/users/": "users", "/api/version/": "version",
     "/api/projects/1/exports/1/download": "download", "/api/projects/1/import/predictions": "imported",
     "/api/tasks/": "listing", "/api/tasks/<int:number>/": "patch", "/api/dm/actions/": "action",
-    "/api/tasks/<int:number>/drafts": "drafts",
+    "/api/tasks/<int:number>/drafts": "drafts", "/api/predictions/": "predicted",
     "/api/<any(annotations, predictions):kind>/<int:number>/": "delete",
     "/api/<any(ml, webhooks):kind>/": "things", "/api/<any(ml, webhooks):kind>/<int:number>": "things",
     "/api/dm/<kind>/": "things", "/api/dm/<kind>/<int:number>": "things",
@@ -39,7 +39,8 @@ class StandInStudio(Receiver):
         self.kept = {"ml": {}, "webhooks": {}, "views": {}}
         self.settings = {
             "id": 1, "created_at": "2027-01-02T17:09:23.957209Z", "title": "Faults", "label_config": CONFIG,
-            "expert_instruction": "", "maximum_annotations": 1, "sampling": "", "model_version": "",
+            "expert_instruction": "", "maximum_annotations": 1, "sampling": "Sequential sampling",
+            "model_version": "",
             "show_collab_predictions": True, "evaluate_predictions_automatically": False,
         }  # fmt: skip
         self._map = Map(
@@ -48,8 +49,10 @@ class StandInStudio(Receiver):
         super().__init__(self._answer, record=False)
         self.variables = {"LABEL_STUDIO_URL": self.url, "LABEL_STUDIO_API_KEY": "token"}
 
-    def add(self, count):
-        made = [task(updated_at=iso(now()), annotations=[], predictions=[]) for _ in range(count)]
+    def add(self, texts):
+        """`texts` may be a count."""
+        texts = [None] * texts if isinstance(texts, int) else texts
+        made = [task(text, updated_at=iso(now()), annotations=[], predictions=[]) for text in texts]
         with self.lock:
             self.tasks |= {one["id"]: one for one in made}
         return made
@@ -149,6 +152,9 @@ class StandInStudio(Receiver):
                 one[kind] = [item for item in one[kind] if item["id"] != number]
                 self._recount(one)
 
+    def _predicted(self, request):
+        return self.store(self.tasks[request.json["task"]], "predictions", request.json)
+
     def _imported(self, request):
         for prediction in request.json:
             self.store(self.tasks[prediction["task"]], "predictions", prediction)
@@ -177,6 +183,8 @@ class StandInStudio(Receiver):
         kept = self.kept[kind]
         if request.method == "GET":
             return list(kept.values())
+        if request.method == "DELETE":
+            return kept.pop(number)
         number = number or next(self._ids)
         kept[number] = kept.get(number, {"id": number, "state": "CO"}) | request.json
         return kept[number]

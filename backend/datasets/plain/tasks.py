@@ -1,6 +1,5 @@
 """A task of a Label Studio export, and the ledger's record of it as far as its traces tell."""
 
-from backend.label_studio import TITLE
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +7,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from backend.clock import micros
+from backend.label_studio import TITLE
 from backend.label_studio.payloads import AnnotationFacts, Item, Moment, read_label, read_result
 from blind_policy.classification import HANDOFF_PREFIX, answering_version
 from blind_policy.ledger import Answer, Exposure, Prediction, Task

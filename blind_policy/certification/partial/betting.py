@@ -1,17 +1,16 @@
 """The test of "at most `allowed` of the pool's tasks are errors". It is valid however often it is checked.
 
 If the claim were false, the pool would have held, at each draw, `allowed` + 1 errors and all that were found
-from collections.abc import Iterable
-from heapq import nsmallest
-from blind_policy.assignment import keyed_draw
 from then on. Call their share p. A draw multiplies the e-value by 1 + bet * (p - x), where x is 1 for an
 error. That grows with p, so the e-value never exceeds the martingale that has the true share in place of p.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from heapq import nsmallest
 from math import exp, floor, log
 from typing import NamedTuple
 
+from blind_policy.assignment import keyed_draw
 from blind_policy.study import Round
 
 CEILING = 1e12
@@ -80,7 +79,12 @@ def wealth(round_: Round, test: Test, pending: Mapping[str, float] = frozendict(
             error = pending.get(key, 1) if known is None else known
             factor = 1 + bet * (min(1.0, (test.allowed + 1 + ahead) / pool) - error)
             ahead -= pending.get(key, 0) if known is None else known
-            last, slope, n, misses = last + log(factor), slope + bet / pool / factor, n + 1, misses + (error > 0)
+            last, slope, n, misses = (
+                last + log(factor),
+                slope + bet / pool / factor,
+                n + 1,
+                misses + (error > 0),
+            )
             if last > best[0]:
                 best = last, n, misses
     return Wealth(exp(min(best[0], log(CEILING))), best[1], best[2], last, slope)

@@ -1,15 +1,16 @@
 """The cheapest way to pass a test: how many of the riskiest tasks to clear, and how many then to draw."""
 
-from blind_policy.settings import Settings
 from collections.abc import Sequence
 from math import log
 from typing import NamedTuple
+
+from blind_policy.settings import Settings
 
 _HIGHEST_BET = 0.9
 
 
 class Tier(NamedTuple):
-    """Tasks of about equal risk, the `errors` expected among them, and the slack `gained` by labelling them."""
+    """Tasks of about equal risk, their expected `errors`, and the slack `gained` by labelling them."""
 
     tasks: float
     errors: float
@@ -28,7 +29,9 @@ class Forecast(NamedTuple):
         return self.clear + self.draws
 
 
-def forecast(tiers: Sequence[Tier], allowed: float, need: float, slope: float = 0, least: float = 0) -> Forecast:
+def forecast(
+    tiers: Sequence[Tier], allowed: float, need: float, slope: float = 0, least: float = 0
+) -> Forecast:
     """`tiers` are the pool, riskiest first, of which at `least` so many must be cleared anyway.
 
     The log e-value has to rise by `need`, and each error that is found adds `slope` to it.

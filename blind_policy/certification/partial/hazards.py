@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from math import log
 
 lazy import numpy as np
-lazy from numpy.typing import NDArray
 lazy from scipy.special import gammaln
 
 from blind_policy.certification.partial.betting import Test, errors_ahead, wealth
@@ -38,7 +37,9 @@ class Hazard:
         self.chances = (chances + 3 * hits) / (1 + 3 * labels)
 
         pool = np.flatnonzero(sheet.band == 0)
-        self.errors = self._errors_left(float(self.chances[pool].sum()), _CLASS_SPREAD if classes else _SPREAD)
+        self.errors = self._errors_left(
+            float(self.chances[pool].sum()), _CLASS_SPREAD if classes else _SPREAD
+        )
         self.chances[pool] = np.minimum(self.chances[pool] * self.errors / (self.chances[pool].sum() or 1), 1)
         self.errors = float(self.chances[pool].sum())
         self.pool, self.said = pool, said
@@ -47,8 +48,10 @@ class Hazard:
         """The pool, with the tasks first whose label gains most."""
         order = self.pool[np.argsort(-gains[self.pool], kind="stable")]
         starts = np.unique(np.arange(_TIERS) * len(order) // _TIERS)
-        columns = (np.add.reduceat(x[order], starts).tolist() for x in (np.ones_like(gains), self.chances, gains))
-        return order, [*map(Tier, *columns)]
+        columns = (
+            np.add.reduceat(x[order], starts).tolist() for x in (np.ones_like(gains), self.chances, gains)
+        )
+        return order, [*map(Tier, *columns, strict=True)]
 
     def clearing_pays(self, cleared: Sequence[str]) -> bool:
         """If the riskiest tasks were no worse than the pool is thought to be, a draw is the better buy."""
@@ -59,7 +62,7 @@ class Hazard:
     def forecast(self, test: Test, tiers: Sequence[Tier], least: float = 0) -> Forecast:
         """As if the tasks that people are about to label had been labelled."""
         sheet = self._sheet
-        pending = {sheet.cases[row].key: float(self.chances[row]) for row in np.flatnonzero(sheet.awaited)}
+        pending = {sheet.keys[row]: float(self.chances[row]) for row in np.flatnonzero(sheet.awaited)}
         found = sheet.by_band(self.happened + self.chances * sheet.awaited)
         now = wealth(self._round, test._replace(found=found), pending)
         if now.best * self._round.alpha >= 1 or len(self.pool) <= test.allowed:
@@ -67,7 +70,7 @@ class Hazard:
         return forecast(tiers, test.allowed, -log(self._round.alpha) - now.last, now.slope, least)
 
     def _errors_left(self, predicted: float, spread: float) -> float:
-        """The ranking's sum is the prior, and the draws correct it: they hold whatever the ranking is worth."""
+        """The ranking's sum is the prior, and the draws correct it, however bad the ranking is."""
         sheet, steps = self._sheet, np.linspace(-4, 4, 65)
         counts, weights = predicted * np.exp(spread * steps), -3 * np.log1p(steps**2 / 5)
         found = sheet.by_band(np.where(sheet.labelled, self.happened, self.chances * (sheet.band > 0)))

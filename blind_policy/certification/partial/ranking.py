@@ -3,8 +3,8 @@
 A bad ranking costs labels. It never makes a certificate false.
 """
 
-from functools import cache
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 lazy import numpy as np
@@ -19,11 +19,13 @@ type Rows = NDArray[np.intp]
 
 _STEPS = 12
 # The regression has one penalty, so a feature's scale says how freely it is fitted.
-_LINE, _STEP, _LABEL, _LABEL_STEP, _WORDS_FOR_ERRORS, _WORDS_FOR_CLASSES = 1.2, 0.25, 0.5, 0.2, 2.0, 3.0
+_LINE, _STEP, _LABEL, _LABEL_STEP, _WORDS_FOR_ERRORS, _WORDS_FOR_CLASSES = 1.2, 0.25, 0.5, 0.2, 1.7, 4.0
 
 
 class Ranking:
-    def __init__(self, labels: Sequence[str], confidences: Sequence[float | None], words: Sequence[bytes]) -> None:
+    def __init__(
+        self, labels: Sequence[str], confidences: Sequence[float | None], words: Sequence[bytes]
+    ) -> None:
         size = len(labels)
         _, label = np.unique(labels, return_inverse=True)
         given = np.array(confidences, dtype=float)
@@ -59,10 +61,8 @@ class Ranking:
 
 
 def _weighted(terms: Rows, lengths: Rows) -> Any:
-    """TF-IDF, without the terms that only one task has."""
+    """Without the terms that only one task has. Rare terms get no extra weight: few labels ever hold them."""
     counts, rows = np.bincount(terms, minlength=1), np.repeat(np.arange(len(lengths)), lengths)
-    weights = np.log((1 + len(lengths)) / (1 + counts[terms])) + 1
-    norms = np.sqrt(np.bincount(rows, weights**2, len(lengths)))
     kept, column = counts[terms] > 1, np.cumsum(counts > 1) - 1
     places = rows[kept], column[terms[kept]]
-    return sparse.csr_array((weights[kept] / norms[rows[kept]], places), (len(lengths), column[-1] + 2))
+    return sparse.csr_array((lengths[rows[kept]] ** -0.5, places), (len(lengths), column[-1] + 2))

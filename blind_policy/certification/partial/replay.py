@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from random import Random
 from statistics import fmean
 
-lazy import numpy as np
 from msgspec import Struct
+lazy import numpy as np
 
+from blind_policy.certification.audit import MINIMUM
 from blind_policy.certification.partial.betting import errors_allowed
 from blind_policy.certification.partial.review import review
 from blind_policy.certification.partial.sheet import Case, Sheet
 from blind_policy.certification.rounds import opened
 from blind_policy.certification.states import allows, take
+from blind_policy.errors import UserError
 from blind_policy.settings import Settings
 from blind_policy.study import Period, Round, Study
 
@@ -30,9 +32,10 @@ class Run(Struct):
 
 
 class Replay(Struct):
-    """Means over the runs. `handed_share` is before the audit takes its part, and `error_share` of all rows."""
+    """Means over the runs. Both shares are of all rows, before the audit takes its part."""
 
     rows: int
+    ranked_by: list[str]
     runs: int
     false_runs: int
     max_error: float
@@ -42,17 +45,34 @@ class Replay(Struct):
     recall: dict[str, float]
 
 
-def replay(settings: Settings, cases: Sequence[Case], truths: Sequence[frozenset[str]], runs: int, seed: int) -> Replay:
-    sheet, rng, size = Sheet(cases), Random(seed), len(cases)
+def replay(
+    settings: Settings, cases: Sequence[Case], truths: Sequence[frozenset[str]], runs: int, seed: int
+) -> Replay:
+    if (size := len(cases)) <= MINIMUM:
+        raise UserError(f"The table has {size} rows, and a round needs more than {MINIMUM}.")
+    if unknown := set(settings.protected).difference(*truths):
+        raise UserError(f"protect names {min(unknown)[:60]!r}, which is no human_label in the table.")
+    sheet, rng = Sheet(cases), Random(seed)
     done = [run_round(settings, sheet, truths, rng) for _ in range(runs)]
     handed, errors = fmean(run.handed for run in done), fmean(run.errors for run in done)
     recall = {name: fmean(run.recall[name] for run in done) for name in sorted(done[0].recall)}
     false = sum(run.false for run in done)
-    return Replay(size, runs, false, settings.max_error, size - handed, handed / size, errors / size, recall)
+    signals = {
+        "confidence": any(c.confidence is not None for c in cases),
+        "text": any(c.words for c in cases),
+    }
+    used = ["model_label", *(name for name, present in signals.items() if present)]
+    return Replay(
+        size, used, runs, false, settings.max_error, size - handed, handed / size, errors / size, recall
+    )
 
 
 def run_round(
-    settings: Settings, sheet: Sheet, truths: Sequence[frozenset[str]], rng: Random, people: People | None = None
+    settings: Settings,
+    sheet: Sheet,
+    truths: Sequence[frozenset[str]],
+    rng: Random,
+    people: People | None = None,
 ) -> Run:
     """A case without a class stands for a task that the model did not answer."""
     study = Study("", "", "", "", "", 1, settings, periods=(Period(0, "after_label", 0, 0, "", True),))

@@ -5,8 +5,8 @@ from itertools import zip_longest
 from math import ceil
 from typing import NamedTuple
 
-lazy import numpy as np
 from msgspec.structs import replace
+lazy import numpy as np
 
 from blind_policy.certification.audit import MINIMUM
 from blind_policy.certification.partial.betting import Test, drawn_keys
@@ -52,8 +52,8 @@ def review(round_: Round, sheet: Sheet, last: Sequence[str], salt: str) -> Revie
     sheet.band[(sheet.band == 0) & sheet.spent] = len(round_.draws) + 1
     round_, wave = _decide(round_, sheet, last, salt)
     sheet.band[wave] = len(round_.draws) + 1
-    bands = {sheet.cases[row].key: int(sheet.band[row]) for row in np.flatnonzero(sheet.band != before)}
-    return Review(round_, [sheet.cases[row].key for row in wave], bands)
+    bands = {sheet.keys[row]: int(sheet.band[row]) for row in np.flatnonzero(sheet.band != before)}
+    return Review(round_, [*sheet.keys[wave]], bands)
 
 
 def _decide(round_: Round, sheet: Sheet, last: Sequence[str], salt: str) -> tuple[Round, list[int]]:
@@ -79,7 +79,7 @@ def _decide(round_: Round, sheet: Sheet, last: Sequence[str], salt: str) -> tupl
         size = max(_SMALLEST_PILOT, largest // 5)
     elif clearing and (tuple(last) == round_.draws[-1].keys or goal.hazard.clearing_pays(last)):
         return round_, goal.order[:size].tolist()
-    keys = drawn_keys(salt, (sheet.cases[row].key for row in pool), size)
+    keys = drawn_keys(salt, sheet.keys[pool], size)
     draw = Draw(salt, len(pool), tuple(goal.bet for goal in goals[: 1 + len(round_.protect)]), keys)
     return replace(round_, draws=(*round_.draws, draw)), [sheet.rows[key] for key in keys]
 
@@ -105,11 +105,15 @@ def _class_goal(
     """Gives the estimated recall too. Each task that ends correctly labelled allows `ratio` misses."""
     misses, ratio = Hazard(round_, sheet, classes), (1 - round_.minimum_recall) / round_.minimum_recall
     right, unlabelled = misses.said * (1 - errors.chances), ~sheet.labelled & (sheet.band >= 0)
-    kept = sheet.known(classes) + right[unlabelled].sum() + misses.chances[unlabelled & (sheet.band > 0)].sum()
+    kept = (
+        sheet.known(classes) + right[unlabelled].sum() + misses.chances[unlabelled & (sheet.band > 0)].sum()
+    )
     recall = float(kept / (kept + misses.errors)) if kept + misses.errors else 1.0
     if test is None:
         order, tiers = misses.ranked((1 + ratio) * misses.chances)
-        return _Goal(misses, Forecast(clearing_until(tiers, ratio * kept - misses.errors), 0, 0), order), recall
+        return _Goal(
+            misses, Forecast(clearing_until(tiers, ratio * kept - misses.errors), 0, 0), order
+        ), recall
     # A test counts only people's labels, so it also pays to label the tasks that the model gave the class.
     order, tiers = misses.ranked((1 + ratio) * misses.chances + ratio * right)
     return _Goal(misses, misses.forecast(test, tiers), order), recall

@@ -1,23 +1,28 @@
 """All that a partial round knows of its tasks, and of the labelled tasks that it learns from."""
 
-from msgspec.json import encode
-from blind_policy.form import Result
-from collections.abc import Iterable, Mapping
-from typing import Any
-lazy from numpy.typing import NDArray
-from blind_policy.certification.partial.betting import Test, bands_of_drawn, errors_allowed, implied_agreement, misses_allowed, strength
-from blind_policy.study import Evidence, Round, Study
-from blind_policy.ledger import Task
-from blind_policy.classification import classify
-from blind_policy.certification.members import awaits_label, first_unassisted
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from msgspec.json import encode
 lazy import numpy as np
+lazy from numpy.typing import NDArray
 
+from blind_policy.certification.members import awaits_label, first_unassisted
+from blind_policy.certification.partial.betting import (
+    Test,
+    bands_of_drawn,
+    errors_allowed,
+    implied_agreement,
+    misses_allowed,
+    strength,
+)
 from blind_policy.certification.partial.ranking import Ranking
+from blind_policy.classification import classify
+from blind_policy.form import Result
+from blind_policy.ledger import Task
+from blind_policy.study import Evidence, Round, Study
 
 OUTSIDE = -1
 """The band of a task that is not in the round."""
@@ -40,6 +45,7 @@ class Sheet:
 
     def __init__(self, cases: Sequence[Case]) -> None:
         self.cases, self.rows = cases, {case.key: row for row, case in enumerate(cases)}
+        self.keys = np.array([*self.rows], dtype=object)
         self.said: defaultdict[str, list[int]] = defaultdict(list)
         for row, case in enumerate(cases):
             for name in case.classes:

@@ -1,15 +1,13 @@
 """How a whole round stands, and when it is over."""
 
-from blind_policy.certification.whole.recall import Danger
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from msgspec.structs import replace
-
 from blind_policy.certification.draws import MOST_LABELS
-from blind_policy.certification.whole.evidence import passes, prefixes_of, weigh
 from blind_policy.certification.members import Members
 from blind_policy.certification.states import allows, take
+from blind_policy.certification.whole.evidence import passes, prefixes_of, weigh
+from blind_policy.certification.whole.recall import Danger
 from blind_policy.estimates import Share, wilson
 from blind_policy.study import Evidence, Round
 

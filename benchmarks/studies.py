@@ -11,12 +11,12 @@ from tests.support.exports import LABELS
 from tests.support.wire import WireStudy, task
 
 _CREATED = 1_798_909_763 * SECOND
-_FIRST = 10_000_000
+FIRST = 10_000_000
 RATIONALE = "The reviewer says that it broke within a week and asks for a refund."
 
 
 def payload(number):
-    return task(number=_FIRST + number, created_at=iso(_CREATED))
+    return task(number=FIRST + number, created_at=iso(_CREATED))
 
 
 def large_study(stack, size, labelled=False, **settings):
@@ -49,6 +49,6 @@ def large_study(stack, size, labelled=False, **settings):
         return record
 
     stack.store.tasks.update(
-        study.uid, (identity(_FIRST + n, _CREATED) for n in range(size)), lambda *_: None, create
+        study.uid, (identity(FIRST + n, _CREATED) for n in range(size)), lambda *_: None, create
     )
     return study

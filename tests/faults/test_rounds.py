@@ -177,9 +177,9 @@ def test_skips_and_tasks_that_nobody_labels_do_not_stall_the_round(new_study):
 def test_model_that_is_down_is_named_and_uses_no_round_up(new_study, model):
     study = new_study(perfect(300))
     working, model.behaviour = model.behaviour, lambda _: (401, {"error": {"message": "no"}})
-    assert (
-        "rejects the key" in study.stack.cli("certify", 1, "--partial", ok=False) and not study.status().round
-    )
+    with pytest.raises(UserError, match="rejects the key"):
+        study.certify()
+    assert not study.status().round
     study.certify(False)
     for _ in range(2):
         study.label(study.status().queue)
@@ -192,7 +192,7 @@ def test_model_that_is_down_is_named_and_uses_no_round_up(new_study, model):
     eventually(lambda: study.status().status == "certified", 120)
 
     model.behaviour = lambda _: (400, {"error": {"message": "no"}})
-    with pytest.raises(UserError, match="because the model server rejected the request.*certificate stands"):
+    with pytest.raises(UserError, match=r"because the model server rejected the request.*certificate stands"):
         study.services.carry_out(study.uid, study.services.plan_handoff(study.uid))
     model.behaviour = working
     assert "Wrote 180 machine labels" in study.stack.cli("handoff", 1)

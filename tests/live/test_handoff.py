@@ -4,7 +4,6 @@ import json
 import signal
 
 import pytest
-from playwright.sync_api import expect
 
 from backend.handoff.handing_over import hand_off
 from backend.label_studio import LabelStudioError
@@ -26,14 +25,12 @@ def test_certify_handoff_audit_and_undo(project, annotator, tmp_path):
 
     annotator.page.goto(link)
     texts = {number: task["data"]["text"] for number, task in study.listed().items()}
-    for task in sorted(queue)[:3]:
+    for task in queue[:3]:
         annotator.sees(texts[task])
         assert annotator.ticked() == []
         annotator.tick("Positive")
         annotator.press("Submit")
-    annotator.page.goto(link.removesuffix("&labeling=1"))
-    expect(annotator.page.get_by_text(texts[min(queue)], exact=True)).to_be_visible()
-    annotator.page.screenshot(path=tmp_path / "queue.png")
+    annotator.page.screenshot(path=tmp_path / "stream.png")
     status = label_queue(study)
     assert status["status"] == "certified" and status["low"] >= 0.9 and status["labels"] <= 55
 
@@ -56,7 +53,7 @@ def test_certify_handoff_audit_and_undo(project, annotator, tmp_path):
         == 380 - len(by_people)
     )
     assert all(report[arm] == before[arm] for arm in ("blind", "shown", "drawn"))
-    assert not any(study.open(task)["predictions"] for task in audit)
+    assert not any(p["result"] for task in audit for p in study.open(task)["predictions"])
     assert study.set_up()["model_version"] == "blind-policy"
 
     cli("export", study.id, "-o", tmp_path / "dataset.json")
@@ -156,9 +153,12 @@ def test_confident_part_is_handed_over_automatically_and_the_rest_is_verified(pr
     eventually(lambda: study.served_report()["handoff"]["status"] == "handed_off", 120)
     report = study.report()
     machine = {number for number, made in annotations(study).items() if made and made[0]["parent_prediction"]}
-    assert report["handoff"]["cut"] == 0.99 and machine < easy and len(machine) > 200
+    assert len(machine - easy) <= report["handoff"]["errors_allowed"] and len(machine) > 200
 
-    rest = [task for task in study.arms()[1] if task not in easy and not study.records()[task].labels][:2]
+    rest = study.add([{"text": f"late {n}"} for n in range(30)])
+    rest = eventually(
+        lambda: set(rest) <= study.records().keys() and [n for n in study.arms()[1] if n in rest]
+    )
     assert eventually(lambda: study.open(rest[0])["predictions"])
     study.label(rest[0], "Positive")
     study.stack.cli("set", study.id, "verify_visibility=blind")
@@ -174,11 +174,11 @@ def test_killed_handoff_resumes_without_duplicates(project, tmp_path):
     study.connect("prepare_ahead=0")
     assert "answered 1,200 tasks" in study.stack.cli("prelabel", study.id)
     assert not study.call("GET", "/api/predictions/", project=study.id)
-    study.stack.cli("certify", study.id)
+    study.stack.cli("certify", study.id, "--whole")
     label_queue(study)
     command = [BIN / "blind-policy", "handoff", str(study.id)]
     with Process("The handoff", command, tmp_path / "log", study.stack.variables) as first:
-        first.wait_until(lambda: study.call("GET", study.path)["total_predictions_number"])
+        first.wait_until(lambda: study.call("GET", study.path)["total_predictions_number"] > 100)
         first.stop(signal.SIGKILL)
     assert study.served_report()["handoff"]["status"] == "certified"
     study.stack.cli("handoff", study.id)

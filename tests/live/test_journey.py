@@ -3,13 +3,13 @@
 from playwright.sync_api import expect
 
 from tests.support import eventually
-from tests.support.handing_off import by_machine, standing
+from tests.support.handing_off import LOW_BAR, by_machine, standing
 
 
 def test_from_connect_to_a_certified_dataset(project, annotator, tmp_path):
     study = project(60)
     cli = study.stack.cli
-    study.connect("end_human_annotation_agreement=0.6", "prepare_ahead=0")
+    study.connect(*LOW_BAR)
     (blind, *_), (shown, *_) = study.arms()
     texts = {number: task["data"]["text"] for number, task in study.listed().items()}
 
@@ -29,8 +29,8 @@ def test_from_connect_to_a_certified_dataset(project, annotator, tmp_path):
     assert [(report[arm]["n"], report[arm]["agree"]) for arm in ("shown", "blind")] == [(1, 1), (1, 0)]
 
     cli("certify", study.id, "--whole")
+    annotator.stream(study.id)
     for task in standing(study).queue[:14]:
-        annotator.quick_view(study.id, task)
         annotator.sees(texts[task])
         assert annotator.ticked() == []
         annotator.tick("Positive")

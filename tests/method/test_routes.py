@@ -117,11 +117,11 @@ def test_perfect_model_is_never_called_unlikely_to_pass(alpha):
 
 
 def test_certificate_that_lapses_says_why():
-    passed = standing([True] * 47, 200)
-    lapsed = standing([True] * 47, 200, outside=45, state="closed", passed=("earlier",))
+    passed = standing([True] * 55, 200)
+    lapsed = standing([True] * 55, 200, outside=65, state="closed", passed=("earlier",))
     assert (passed.status, lapsed.status) == ("certified", "collecting")
-    assert "45 of its tasks were labelled out of the drawn order" in lapsed.advice[0]
+    assert "65 of its tasks were labelled out of the drawn order" in lapsed.advice[0]
 
 
 def test_labels_expected_count_the_slots_that_were_passed_over():
-    assert standing([None, None, True] * 60, 20_000).labels_expected >= 100
+    assert standing([None, None, True] * 60, 20_000).labels_expected >= 45

@@ -2,7 +2,7 @@
 
 from tests.support import choices, eventually
 
-LOW_BAR = ("end_human_annotation_agreement=0.6", "prepare_ahead=0")
+LOW_BAR = ("end_human_annotation_agreement=0.6", "prepare_ahead=0", "minimum_recall=0")
 """Settings under which 14 labels certify a first round, and 20 a second."""
 
 

@@ -35,14 +35,18 @@ class Server:
         return response.json() if response.content else None
 
     def second_person(self):
-        """An API client for another, simulated, annotator."""
+        return self.sign_up()[1]
+
+    def sign_up(self):
+        """The login and an API client of another, simulated, annotator."""
         with httpx.Client(base_url=self.url) as session:
             form = re.search(r'name="csrfmiddlewaretoken" value="(\w+)"', session.get("/user/signup/").text)
             fields = {"email": f"{secrets.token_hex(4)}@example.com", "password": LOGIN[1]}
             session.post(
                 "/user/signup/", data={**fields, "csrfmiddlewaretoken": form[1], "how_find_us": "Other"}
             )
-            return self._client(session.get("/api/current-user/token").json()["token"])
+            token = session.get("/api/current-user/token").json()["token"]
+            return (fields["email"], fields["password"]), self._client(token)
 
 
 class Project:

@@ -45,7 +45,7 @@ class Study:
         self.services.open_round(self.uid, self.services.plan_round(self.uid, partial))
 
     def work(self, among=None):
-        """Labels the queue, or the part of it that is `among` some tasks, for as long as the round collects."""
+        """Labels the queue, or its part that is `among` some tasks, for as long as the round collects."""
 
         def wave():
             status = self.status()

@@ -9,7 +9,8 @@ demo: .venv/.run
 	@$(BIN)/blind-policy demo
 
 test: lint browser
-	$(BIN)/pytest tests/test_repository.py tests/method tests/files tests/protocol tests/live/test_journey.py
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder \
+		tests/live/test_journey.py tests/method tests/files tests/protocol tests/test_repository.py
 
 test-all: lint browser
 	$(BIN)/pytest

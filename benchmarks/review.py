@@ -47,7 +47,8 @@ def run(folder, options):
                 during.append(one_task(client, study, rng.randrange(TASKS)))
                 time.sleep(0.05)
             seconds.append(time.monotonic() - began)
-            between += [one_task(client, study, task_id(key) - FIRST) for key in (last := wave)]
+            between += [one_task(client, study, task_id(key) - FIRST) for key in wave]
+            last = wave
         header("Median, p99 and slowest", "Labels", *(f"`{route}`" for route in ROUTES))
         for name, times in (("Between reviews", between), ("During a review", during)):
             spans = (f"{ms(median(own))}, {ms(p99(own))}, {ms(max(own))}" for own in zip(*times, strict=True))

@@ -37,7 +37,15 @@ def test_the_method_imports_nothing_that_touches_the_world():
                 imported |= {alias.name.partition(".")[0] for alias in node.names}
             elif isinstance(node, ast.ImportFrom):
                 imported.add(node.module.partition(".")[0])
-    assert imported - pure == {"blind_policy", "markupsafe", "msgspec", "numpy", "scipy", "sklearn"}
+    assert imported - pure == {
+        "blind_policy",
+        "markupsafe",
+        "msgspec",
+        "numpy",
+        "scipy",
+        "sklearn",
+        "threadpoolctl",
+    }
 
 
 def test_compose_file_is_valid():

@@ -69,4 +69,4 @@ def _print_standing(services: Services, uid: str) -> None:
     )
     print(f"Round {status.round} is {status.words}{expected}.", *map(printable, status.advice), sep="\n")
     if status.link:
-        print(f"Annotators press Label All Tasks as usual, or open this link:\n{status.link}")
+        print(f"Annotators press Label All Tasks as usual:\n{status.link}")

@@ -184,7 +184,8 @@ class LabelStudio:
         self.sdk.tasks.update(str(task), **fields)
 
     def stream_link(self, project: int) -> str:
-        return f"{self.public_url}/projects/{project}/data?labeling=1"
+        """To the page with Label All Tasks. A link straight into the stream ignores sampling and locks."""
+        return f"{self.public_url}/projects/{project}/data"
 
     def add_marker(self, key: str, score: float) -> Prediction | None:
         """None if the task is gone. One at a time, since an import recounts every task with a prediction."""

@@ -24,6 +24,7 @@ def test_certify_handoff_audit_and_undo(project, annotator, tmp_path):
     assert len(queue) == 50 and "0 blind labels" in cli("handoff", study.id, ok=False)
 
     annotator.page.goto(link)
+    annotator.page.get_by_role("button", name="Label All Tasks").click()
     texts = {number: task["data"]["text"] for number, task in study.listed().items()}
     for task in queue[:3]:
         annotator.sees(texts[task])

@@ -40,4 +40,4 @@ def test_from_connect_to_a_certified_dataset(project, annotator, tmp_path):
     assert "Wrote 24 machine labels" in cli("handoff", study.id)
     assert len(by_machine(study).keys() - {shown}) == 24
     cli("export", study.id, "-o", tmp_path / "dataset.json")
-    assert "of the 44 tasks covered" in cli("certificate", tmp_path / "dataset.json")
+    assert "of the 44 tasks covered" in cli("certificate", tmp_path / "dataset.json", "--format", "json")

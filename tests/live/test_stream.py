@@ -6,7 +6,7 @@ from collections import Counter
 from playwright.sync_api import expect
 
 from tests.support import choices, eventually
-from tests.support.handing_off import annotations, by_machine, standing
+from tests.support.handing_off import annotations, by_machine, standing, submit
 from tests.support.partial_rounds import Row
 from tests.support.stand_in_round import answer_as_in
 from tests.support.stream_team import work_the_stream
@@ -42,9 +42,9 @@ def test_three_people_in_the_stream_reach_a_partial_handoff(project, model):
     assert len(by_machine(study)) > 25
     audit = standing(study).queue
     assert eventually(lambda: standing(study) and markers(study) == set(audit))
-    for _ in audit:
-        task = study.call("GET", f"{study.path}next")["id"]
-        study.call("POST", f"/api/tasks/{task}/annotations/", {"result": choices("Positive"), "lead_time": 2})
+    assert study.call("GET", f"{study.path}next")["id"] in audit
+    for task in audit:
+        submit(study, task)
     assert standing(study).audit.n == len(audit)
     assert (markers(study), sampling(study)) == (set(), "Sequential sampling")
 
@@ -79,11 +79,8 @@ def test_label_in_quick_view_is_blind_in_spite_of_its_marker(project, annotator,
         json.dumps(study.call("GET", f"{study.path}export", download_all_tasks="true"))
     )
     for name in ("marked.json", "plain.json"):
-        alone, joined = (
-            json.loads(cli("report", tmp_path / name, "--format=json", *more))
-            for more in ((), ("--project", study.id))
-        )
-        assert (alone["shown"]["n"], alone["excluded"]) == (0, {"no_model_answer": 1})
+        assert "has no predictions" in cli("report", tmp_path / name, ok=False)
+        joined = json.loads(cli("report", tmp_path / name, "--format=json", "--project", study.id))
         assert (joined["drawn"]["n"], joined["excluded"]) == (1, {})
 
     annotator.page.goto(f"{annotator.url}/projects/{study.id}/data")

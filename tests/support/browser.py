@@ -43,7 +43,8 @@ class Annotator:
         return self.page.locator(".lsf-main-view")
 
     def stream(self, project):
-        self.page.goto(f"{self.url}/projects/{project}/data?labeling=1")
+        self.page.goto(f"{self.url}/projects/{project}/data")
+        self.page.get_by_role("button", name="Label All Tasks").click()
 
     def quick_view(self, project, task):
         self.page.goto(f"{self.url}/projects/{project}/data?task={task}")

@@ -11,6 +11,7 @@ lazy import numpy as np
 lazy from numpy.typing import NDArray
 lazy from scipy import sparse
 lazy from sklearn.linear_model import LogisticRegression
+lazy from threadpoolctl import ThreadpoolController
 
 from blind_policy.words import BUCKETS
 
@@ -53,11 +54,20 @@ class Ranking:
         if min(hits := int(happened.sum()), len(rows) - hits) < 2:
             return np.asarray((hits + 0.5) / (len(rows) + 2) * (0.5 + self._doubt))
         features = self._for_classes() if of_class else self._for_errors
-        model = LogisticRegression(tol=1e-3, max_iter=1000).fit(features[rows], happened)
+        # More threads make it no quicker, and take the other cores from the servers.
+        with _thread_pools().limit(limits=1):
+            model = LogisticRegression(tol=1e-3, max_iter=1000).fit(features[rows], happened)
         return np.asarray(model.predict_proba(features)[:, 1])
 
     def _with_words(self, weight: float, terms: Rows, lengths: Rows) -> Any:
         return sparse.hstack([self._plain, weight * _weighted(terms, lengths)], format="csr")
+
+
+@cache
+def _thread_pools() -> Any:
+    """Knows only the libraries that are loaded by now."""
+    _ = LogisticRegression
+    return ThreadpoolController()
 
 
 def _weighted(terms: Rows, lengths: Rows) -> Any:

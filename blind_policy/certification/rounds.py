@@ -103,8 +103,9 @@ def awaits_batch(study: Study) -> bool:
 
 
 def holders(study: Study) -> str:
-    """Names the rounds that keep suggestions off tasks. When it changes, so does `is_reserved` for some."""
-    return ",".join(f"{r.number}{'a' * is_audited(r)}" for r in study.rounds if is_open(r) or is_audited(r))
+    """Changes whenever `is_reserved` may, for some task: with the rounds, and after a rollback."""
+    uses = ("audit" if is_audited(r) else "open" if is_open(r) else "over" for r in study.rounds)
+    return ",".join((*uses, str(study.recounts)))
 
 
 def is_reserved(study: Study, audits: Container[str], task: Task) -> bool:

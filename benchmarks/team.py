@@ -51,6 +51,7 @@ def run(folder, options):
         row("Labels given", f"{given:,} in {minutes:.0f} minutes")
         row("Tasks labelled twice", sum(n for count, n in labels.items() if count > 1))
         row("Tasks that opened with a suggestion", sum(bool(ticked) for own in met for _, ticked in own))
+        row("Pages that had to be reloaded", len([*folder.glob("stuck-*.png")]))
         row("Labels excluded", study.report()["excluded"].keys() - {"written_by_handoff"} or "none")
         row(
             "Labels that `replay` needs", f"{replayed['labels']:,.0f} ({given / replayed['labels'] - 1:+.1%})"

@@ -3,6 +3,8 @@
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+from playwright.sync_api import TimeoutError as PageTimeout
+
 from tests.support.browser import Annotator, chromium
 
 _NEXT_TEXT = """seen => {
@@ -20,7 +22,16 @@ def work_the_stream(study, logins, truths, going):
             person = Annotator(browser, study.server.url, login)
             person.stream(study.id)
             while going():
-                text = person.page.wait_for_function(_NEXT_TEXT, arg=text, polling=50).json_value()
+                try:
+                    text = person.page.wait_for_function(
+                        _NEXT_TEXT, arg=text, polling=50, timeout=20_000
+                    ).json_value()
+                except PageTimeout:
+                    # As a person would whose page is stuck.
+                    person.page.screenshot(path=study.stack.folder / f"stuck-{time.time():.0f}.png")
+                    assert len([*study.stack.folder.glob("stuck-*.png")]) < 10
+                    person.stream(study.id)
+                    continue
                 met.append((text, person.ticked()))
                 # People take longer than this, and the editor ignores a click that comes at once.
                 time.sleep(0.2)

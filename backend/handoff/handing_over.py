@@ -10,7 +10,7 @@ from backend.answering.prelabel import Wanted, prelabel, unanswered
 from backend.handoff.handed_tasks import finish_tasks, still_served
 from backend.handoff.machine_labels import select_our_model, write_labels
 from backend.handoff.opening import require_twins
-from backend.handoff.rounds import handoff_of, keep_reserved, load_round, model_problem, step, step_held
+from backend.handoff.rounds import handoff_of, load_round, model_problem, step, step_held
 from backend.label_studio.client import LabelStudio
 from backend.store import Store
 from backend.sync.changes import change_round
@@ -96,7 +96,8 @@ def hand_off(store: Store, studio: LabelStudio, uid: str, plan: HandoffPlan) -> 
         if handing.may_begin(round_):
             study = _cover(store, study, plan.cut)
         handing.require_begun(round_ := study.rounds[plan.round.number - 1])
-        keep_reserved(store, study)
+        # Releases the covered tasks, and takes their markers off before the stream can serve their answers.
+        step_held(store, studio, uid)
         written = write_labels(store, studio, study, round_)
         written -= finish_tasks(store, studio, study).given_back
         # Had the label config come to show other fields meanwhile, some answers would have been withheld.

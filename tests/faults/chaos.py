@@ -70,7 +70,7 @@ class Chaos(ExitStack):
         self.await_servers()
         services = self.services = self.stack.services
         self.studio.add(self.count)
-        self.uid = services.connect(1, f"http://127.0.0.1:{self.ports[0]}", {}).study.uid
+        self.uid = services.connect(1, f"http://127.0.0.1:{self.ports[0]}", {"minimum_recall": 0}).study.uid
         self.http = self.enter_context(httpx.Client(auth=services.ml_login(), timeout=30))
         self.secret = next(iter(self.studio.kept["webhooks"].values()))["headers"]
         self.pins, self.display = self.read_pins(), "blind_sample"

@@ -104,7 +104,7 @@ def test_easy_shown_tasks_cleared_before_the_round_get_no_handoff(project):
     for task in (task for task in study.ids if task not in hard):
         study.label(task, "Positive")
     report = study.report()
-    assert report["blind"]["agreement"] == 1 and "blind-policy certify" in report["handoff"]["advice"][0]
+    assert report["blind"]["agreement"] == 1 and report["handoff"]["status"] == "not_started"
     study.stack.cli("certify", study.id)
     assert label_queue(study, lambda task: "Negative" if task % 3 else "Positive")["status"] == "failed"
     assert "ended without a certificate" in study.stack.cli("handoff", study.id, ok=False)

@@ -106,6 +106,7 @@ class Project:
         origin = "manual"
         if prediction:
             fields["parent_prediction"] = prediction["id"]
+        if prediction and prediction["result"]:
             same = [region["value"].get("choices") for region in prediction["result"]] == [list(values)]
             origin = "prediction" if same else "prediction-changed"
         body = {"result": result or choices(*values, origin=origin), "lead_time": 2.0, **fields}

@@ -56,7 +56,7 @@ def test_twins_of_audit_tasks_and_of_outsiders_get_no_machine_label(project):
     assert f"covers {88 - len(labelled)} tasks: {len(machine)} get" in said and len(audit) == 20
     assert f"Wrote {len(machine)} machine" in said
     held = [n for n, text in texts.items() if text in withheld - {shared}]
-    assert not any(study.open(task)["predictions"] for task in held)
+    assert not any(p["result"] for task in held for p in study.open(task)["predictions"])
     for task in audit:
         submit(study, task)
     assert study.report()["handoff"]["audit"]["agree"] == 20
@@ -174,7 +174,7 @@ def test_resumed_handoff_does_not_convert_the_prediction_for_an_earlier_text(pro
         patched.setattr(services.label_studio, "annotate_from_predictions", time_out)
         hand_off(services.store, services.label_studio, study.uid, services.plan_handoff(study.uid))
     assert study.set_up()["model_version"] == "blind-policy"
-    task = next(number for number, task in study.listed().items() if task["predictions"])
+    task = next(n for n, task in study.listed().items() if any(p["result"] for p in task["predictions"]))
     model.behaviour = lambda _: completion({"label": "Negative", "rationale": "", "confidence": 0.9})
     study.call("PATCH", f"/api/tasks/{task}/", {"data": {"text": "corrected"}})
     study.stack.cli("handoff", study.id)

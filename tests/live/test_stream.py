@@ -79,7 +79,7 @@ def test_label_in_quick_view_is_blind_in_spite_of_its_marker(project, annotator,
         json.dumps(study.call("GET", f"{study.path}export", download_all_tasks="true"))
     )
     for name in ("marked.json", "plain.json"):
-        assert "has no predictions" in cli("report", tmp_path / name, ok=False)
+        assert "For a project that blind-policy runs" in cli("report", tmp_path / name, ok=False)
         joined = json.loads(cli("report", tmp_path / name, "--format=json", "--project", study.id))
         assert (joined["drawn"]["n"], joined["excluded"]) == (1, {})
 

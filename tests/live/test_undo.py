@@ -127,5 +127,6 @@ def test_handoff_that_a_restore_has_lost_is_recognised_and_undone(label_studio, 
     assert f"Removed {len(machine)} machine labels." in cli("handoff", study.id, "--undo")
     assert {task for task, made in annotations(study).items() if made} == by_people
     assert {task["overlap"] for task in study.listed().values()} == {2}
-    assert not study.call("GET", "/api/predictions/", project=study.id)
+    # The restored round is open again, and has its markers.
+    assert not any(p["result"] for p in study.call("GET", "/api/predictions/", project=study.id))
     assert all(study.records()[task].predictions for task in machine)

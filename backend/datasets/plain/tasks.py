@@ -69,13 +69,15 @@ class PlainTask(Struct, gc=False):
         if not any(p.id == number and p.created_at <= label.created_at for p in self.whole_predictions()):
             self.predictions = [p for p in self.predictions if p != number]
             self.predictions.append(PlainPrediction(at, number, copy.result, copy.model_version, copy.score))
+        # The copy of a marker stays in the annotation for good.
+        self.drop_markers()
 
     def drop_markers(self) -> None:
         """Our markers hold no answer, so neither they nor a label's link to one is an exposure."""
         markers = {p.id for p in self.whole_predictions() if p.model_version == TITLE and p.result == []}
         self.predictions = [p for p in self.predictions if isinstance(p, int) or p.id not in markers]
         for label in (label for label in self.annotations if label.parent_prediction in markers):
-            label.parent_prediction = label.prediction = None
+            label.parent_prediction = None
 
     def sort_predictions(self) -> None:
         self.predictions = [*self.bare_ids(), *sorted(self.whole_predictions(), key=lambda p: p.created_at)]

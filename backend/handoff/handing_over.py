@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from backend.answering.prelabel import Wanted, prelabel, unanswered
 from backend.handoff.handed_tasks import finish_tasks, still_served
-from backend.handoff.machine_labels import select_our_model, write_labels
+from backend.handoff.machine_labels import patiently, select_our_model, write_labels
 from backend.handoff.opening import require_twins
 from backend.handoff.rounds import handoff_of, load_round, model_problem, step, step_held
 from backend.label_studio.client import LabelStudio
@@ -97,7 +98,7 @@ def hand_off(store: Store, studio: LabelStudio, uid: str, plan: HandoffPlan) -> 
             study = _cover(store, study, plan.cut)
         handing.require_begun(round_ := study.rounds[plan.round.number - 1])
         # Releases the covered tasks, and takes their markers off before the stream can serve their answers.
-        step_held(store, studio, uid)
+        patiently(studio.tuning, study, partial(step_held, store, studio, uid))
         written = write_labels(store, studio, study, round_)
         written -= finish_tasks(store, studio, study).given_back
         # Had the label config come to show other fields meanwhile, some answers would have been withheld.

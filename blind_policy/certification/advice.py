@@ -158,6 +158,13 @@ def _why_it_failed(study: Study, last: Stage, danger: Danger | None) -> str:
 def _hindrances(current: Stage, expected: int | None, spoilt: int) -> list[str]:
     found, threshold = [], current.round.threshold
     agree, n = current.labelled
+    outside = current.count_in("agree", "disagree") - n
+    if current.round.lapsed or outside > _NOTABLE * current.sizes[0]:
+        lapsed = "The round had passed, and needs a few more labels: " if current.round.lapsed else ""
+        found.append(
+            f"{lapsed}{outside:,} of its tasks were labelled out of the drawn order, which leaves fewer to "
+            "hand over and proves nothing. Label All Tasks serves the right ones."
+        )
     below = n >= 10 and wilson(Share(agree / n, n), 1.28).high < threshold
     if below or (n >= 30 and expected is None and agree < (1 + 3 * threshold) / 4 * n):
         found.append(
@@ -167,13 +174,6 @@ def _hindrances(current: Stage, expected: int | None, spoilt: int) -> list[str]:
     elif n >= 30 and expected is None:
         found.append(
             f"{agree:,} of {n:,} labels agree, but too few tasks may be left to prove the claim for."
-        )
-    outside = current.count_in("agree", "disagree") - n
-    if current.round.lapsed or outside > _NOTABLE * current.sizes[0]:
-        lapsed = "The round had passed, and needs a few more labels: " if current.round.lapsed else ""
-        found.append(
-            f"{lapsed}{outside:,} of its tasks were labelled out of the drawn order, which leaves fewer to "
-            "hand over and proves nothing. Label All Tasks serves the right ones."
         )
     if spoilt:
         found.append(

@@ -56,12 +56,14 @@ def machine_labels_in(studio):
 
 def test_handoff_sits_out_server_errors_and_counts_each_label_once(certified):
     studio, services, uid, plan = certified
-    studio.statuses = [500, None, 500, 500]
+    studio.statuses = [500, 500, None, 500, 500]
     written = hand_off(services.store, services.label_studio, uid, plan)
     assert written == machine_labels_in(studio) == plan.covered - plan.audit and not studio.statuses
 
 
-@pytest.mark.parametrize("statuses", [[504], [500] * 4], ids=["still at work", "keeps failing"])
+@pytest.mark.parametrize(
+    "statuses", [[504], [None, 504], [None] + [500] * 4], ids=["on markers", "still at work", "keeps failing"]
+)
 def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
     studio, services, uid, plan = certified
     studio.statuses = statuses

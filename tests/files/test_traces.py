@@ -87,6 +87,14 @@ def test_prediction_inside_an_annotation_is_read(report, listed, without):
     assert (found.model_version, len(found.warnings)) == ("m1", 1)
 
 
+@pytest.mark.parametrize("listed", ["id", "deleted", "whole"])
+def test_copy_of_a_marker_is_no_exposure(report, listed):
+    marker = prediction([], 1, "blind-policy")
+    kept = {"id": [marker["id"]], "deleted": [], "whole": [marker]}[listed]
+    given = label("a", 2, prediction=marker, parent_prediction=marker["id"])
+    assert classes(report([task([given], [*kept, prediction("a", 3)])])) == {"blind": 1}
+
+
 def test_label_beside_a_prediction_known_only_by_id_is_never_blind(report):
     others = [task([label("a", 1)], [900]), task([label("a", 1)], [901, prediction("a", 2)])]
     found = report([*case("embedded-prediction.json"), *others])

@@ -14,7 +14,7 @@ from blind_policy.certification import advice, rounds
 from blind_policy.certification.draws import Orders
 from blind_policy.certification.members import Slot, slot_of
 from blind_policy.certification.routes import found_by_class, prospect_of
-from blind_policy.certification.standing import Standing
+from blind_policy.certification.standing import Standing, stream_for
 from blind_policy.certification.status import Handoff
 from blind_policy.ledger import Task, task_id
 from blind_policy.study import Round, Study
@@ -50,7 +50,7 @@ def step_held(store: Store, studio: LabelStudio, uid: str) -> None:
     study = standings[-1].study
     keep_reserved(store, study)
     if study.connected:
-        serve(store, studio, study, [key for standing in standings for key in standing.to_serve()])
+        serve(store, studio, study, stream_for(standings, store.tasks.scan(uid)))
 
 
 def _move(store: Store, standing: Standing) -> bool:

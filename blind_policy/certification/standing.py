@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache
+from itertools import chain, islice
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -166,6 +167,18 @@ class Standing:
         """Before the tasks that a handoff left to people get another round."""
         if self.audit_is_open():
             raise UserError("The last handoff's audit is still open; label its tasks before another round.")
+
+
+def stream_for(standings: Iterable[Standing], tasks: Iterable[Task]) -> list[str]:
+    """What the rounds need served, and spare `tasks` while that is so little that it could all be open.
+
+    The stream tells a person that nothing is left when every task that it serves first is open elsewhere.
+    """
+    served = {standing: keys for standing in standings if (keys := standing.to_serve())}
+    needed, heads = [*chain(*served.values())], [standing.head(0) for standing in served]
+    lacking = max((head.ahead for head in heads), default=0) - sum(len(head.fresh) for head in heads)
+    spare = (t.key for t in tasks if not (t.deleted or t.labels or t.covered or t.key in needed))
+    return [*needed, *islice(spare, max(lacking, 0))]
 
 
 def claimed_agreement(round_: Round) -> float:

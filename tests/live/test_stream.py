@@ -117,3 +117,32 @@ def test_each_task_goes_to_as_many_people_as_its_overlap_asks_and_a_skip_to_some
         set(),
         "Uniform sampling",
     )
+
+
+def test_people_go_on_while_the_last_task_of_an_audit_is_open_elsewhere(project):
+    study = project(200)
+    study.connect("display=before_label")
+    study.stack.cli("certify", study.id, "--whole")
+    while (status := standing(study)).collecting:
+        for task in status.queue[:20]:
+            submit(study, task)
+    study.stack.cli("handoff", study.id)
+    *others, last = standing(study).queue
+    for task in others:
+        submit(study, task)
+    assert standing(study).queue == [last] and eventually(lambda: markers(study) == {last}, 40)
+    absent, present = study.server.second_person(), study.server.second_person()
+    assert study.call("GET", f"{study.path}next", api=absent)["id"] == last
+
+    study.call("POST", f"{study.path}import", [{"text": f"later {n}"} for n in range(12)])
+    assert eventually(lambda: standing(study) and len(markers(study)) > 1)
+    for _ in range(8):
+        task = study.call("GET", f"{study.path}next", api=present)
+        (suggestion,) = task["predictions"]
+        body = {"result": suggestion["result"], "parent_prediction": suggestion["id"], "lead_time": 2}
+        study.call("POST", f"/api/tasks/{task['id']}/annotations/", body, present)
+        standing(study)
+    report = study.report()
+    assert (report["verify"]["n"], report["excluded"].keys()) == (8, {"written_by_handoff"})
+    submit(study, last)
+    assert standing(study).audit.n == len(others) + 1 and markers(study) == set()

@@ -90,6 +90,11 @@ def test_rare_class_that_the_model_misses_is_sent_to_people_by_default(settings,
     assert low <= mean(one.recall[RARE] for one in runs) <= high and mean(one.handed for one in runs) > 1200
 
 
+def test_rare_class_that_no_word_gives_away_keeps_most_of_its_recall():
+    runs = [run(corpus(seed, 2400, 0.99, 0.05, signal=0), random.Random(seed)) for seed in range(100, 106)]
+    assert mean(one.recall[RARE] for one in runs) >= 0.7
+
+
 def test_protected_class_keeps_its_recall():
     one = run(corpus(5, 1500, 0.96, rare=0.05), random.Random(0), protect=RARE, minimum_recall=0.9)
     assert one.recall[RARE] >= 0.9 and one.handed > 300

@@ -22,7 +22,7 @@ _WORTH_CLEARING = 1.25
 class Hazard:
     """The model's errors or, given `classes`, the tasks of those classes that it misses.
 
-    `errors` are expected in the pool. `kept` tasks of the classes would end correctly labelled.
+    `errors` are expected in the pool; for classes, that is a cautious estimate.
     """
 
     def __init__(self, round_: Round, sheet: Sheet, classes: Sequence[str] = ()) -> None:
@@ -37,9 +37,9 @@ class Hazard:
         self.chances = (chances + 3 * hits) / (1 + 3 * labels)
 
         pool = np.flatnonzero(sheet.band == 0)
-        self.errors = self._errors_left(
-            float(self.chances[pool].sum()), _CLASS_SPREAD if classes else _SPREAD
-        )
+        likely, doubt = self._errors_left(self.chances[pool].sum(), _CLASS_SPREAD if classes else _SPREAD)
+        # From a few cases the ranking learns words that mean nothing, and takes the pool for free of a class.
+        self.errors = likely + doubt if classes else likely
         self.chances[pool] = np.minimum(self.chances[pool] * self.errors / (self.chances[pool].sum() or 1), 1)
         self.errors = float(self.chances[pool].sum())
         self.pool, self.said = pool, said
@@ -69,8 +69,8 @@ class Hazard:
             return Forecast(least, 0, 0)
         return forecast(tiers, test.allowed, -log(self._round.alpha) - now.last, now.slope, least)
 
-    def _errors_left(self, predicted: float, spread: float) -> float:
-        """The ranking's sum is the prior, and the draws correct it, however bad the ranking is."""
+    def _errors_left(self, predicted: float, spread: float) -> tuple[float, float]:
+        """Mean and standard deviation. The ranking's sum is the prior, which the draws correct."""
         sheet, steps = self._sheet, np.linspace(-4, 4, 65)
         counts, weights = predicted * np.exp(spread * steps), -3 * np.log1p(steps**2 / 5)
         found = sheet.by_band(np.where(sheet.labelled, self.happened, self.chances * (sheet.band > 0)))
@@ -80,7 +80,9 @@ class Hazard:
             bad = np.clip(counts + ahead, hits, draw.pool - (labels - hits))
             weights += gammaln(bad + 1) - gammaln(bad - hits + 1)
             weights += gammaln(draw.pool - bad + 1) - gammaln(draw.pool - bad - (labels - hits) + 1)
-        return float(np.average(counts, weights=np.exp(weights - weights.max())))
+        weights = np.exp(weights - weights.max())
+        likely = float(np.average(counts, weights=weights))
+        return likely, float(np.sqrt(np.average((counts - likely) ** 2, weights=weights)))
 
 
 def judged_classes(round_: Round, sheet: Sheet) -> dict[str, tuple[str, ...]]:

@@ -22,7 +22,7 @@ _WORTH_CLEARING = 1.25
 class Hazard:
     """The model's errors or, given `classes`, the tasks of those classes that it misses.
 
-    `errors` are expected in the pool; for classes, that is a cautious estimate.
+    `errors` are expected in the pool; for classes that no test protects, the estimate is cautious.
     """
 
     def __init__(self, round_: Round, sheet: Sheet, classes: Sequence[str] = ()) -> None:
@@ -39,7 +39,8 @@ class Hazard:
         pool = np.flatnonzero(sheet.band == 0)
         likely, doubt = self._errors_left(self.chances[pool].sum(), _CLASS_SPREAD if classes else _SPREAD)
         # From a few cases the ranking learns words that mean nothing, and takes the pool for free of a class.
-        self.errors = likely + doubt if classes else likely
+        untested = classes and classes[0] not in round_.protect
+        self.errors = likely + doubt if untested else likely
         self.chances[pool] = np.minimum(self.chances[pool] * self.errors / (self.chances[pool].sum() or 1), 1)
         self.errors = float(self.chances[pool].sum())
         self.pool, self.said = pool, said

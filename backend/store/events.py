@@ -14,6 +14,13 @@ _SET_ASIDE = "bp:{events}:set-aside"
 _GROUP = "workers"
 _ABANDONED_MS = 5000
 _MAX_DELIVERIES = 5
+# In one step, since two workers can fail on the same event at once.
+_MOVE = """
+if redis.call('XACK', KEYS[1], ARGV[1], ARGV[2]) == 1 then
+  redis.call('XDEL', KEYS[1], ARGV[2])
+  redis.call('XADD', KEYS[2], 'MAXLEN', 100, '*', 'event', ARGV[3])
+end
+"""
 
 
 class Event(Struct):
@@ -63,8 +70,7 @@ class Events:
         """The event comes round again, until it has failed so often that it is set aside."""
         pending = self._redis.xpending_range(_STREAM, _GROUP, name, name, 1)
         if pending and pending[0]["times_delivered"] >= _MAX_DELIVERIES:
-            self._redis.xadd(_SET_ASIDE, {"event": stored}, maxlen=100, approximate=False)
-            self.done(name)
+            self._redis.eval(_MOVE, 2, _STREAM, _SET_ASIDE, _GROUP, name, stored)
 
     def waiting(self) -> int:
         return int(self._redis.xlen(_STREAM))

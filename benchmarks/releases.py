@@ -2,6 +2,7 @@
 
 import time
 from contextlib import ExitStack
+from functools import partial
 from statistics import median
 
 from backend.local.processes import Process, answers
@@ -12,6 +13,7 @@ from tests.support.stack import BIN, Stack
 
 _SUGGESTIONS = 1000
 _TURN = 20
+_COMMANDS = (["report"], ["doctor"], ["export", "-o", "dataset.json"], ["disconnect"])
 
 
 def _serve(running, folder, variables, program):
@@ -22,13 +24,12 @@ def _serve(running, folder, variables, program):
     return stack, program
 
 
-def _connect(server, stack, program, size):
+def _commands(server, stack, program, size):
     study = Project(server, stack, size)
     # Label Studio stamps tasks to the second, and those of the last second would be read twice.
     time.sleep(2)
-    seconds = timed(lambda: study.connect("prepare_ahead=0", program=program))
-    stack.cli("disconnect", study.id, program=program)
-    return seconds
+    seconds = [timed(lambda: study.connect("prepare_ahead=0", program=program))]
+    return seconds + [timed(partial(stack.cli, *words, study.id, program=program)) for words in _COMMANDS]
 
 
 def _prepared(server, stack, program):
@@ -59,9 +60,10 @@ def run(folder, options):
             times = [[], []]
             for turn in range(16 if size <= 1000 else 4):
                 for side in (turn % 2, 1 - turn % 2):
-                    times[side].append(_connect(server, *sides[side], size))
-            ours, theirs = map(median, times)
-            row(f"`connect`, {size:,} tasks", f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}")
+                    times[side].append(_commands(server, *sides[side], size))
+            for place, (name, *_) in enumerate([["connect"], *_COMMANDS]):
+                ours, theirs = (median(seconds[place] for seconds in side) for side in times)
+                row(f"`{name}`, {size:,} tasks", f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}")
 
         prepared, times = [_prepared(server, *side) for side in sides], [[], []]
         for start in range(0, _SUGGESTIONS, _TURN):

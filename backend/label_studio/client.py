@@ -16,7 +16,6 @@ from urllib.parse import unquote
 import msgspec
 from msgspec import Struct
 lazy import httpx
-lazy from label_studio_sdk import LabelStudio as Sdk
 
 from backend.clock import iso, micros
 from backend.environment import Environment
@@ -27,6 +26,7 @@ from backend.progress import progress
 from backend.tuning import Tuning
 from blind_policy.ledger import Prediction, task_id
 from blind_policy.study import Study
+lazy from backend.label_studio.sdk import LabelStudio as Sdk
 lazy from backend.label_studio.transport import Transport
 
 _PAGE = 200

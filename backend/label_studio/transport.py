@@ -4,11 +4,10 @@ import ssl
 from typing import Any
 
 import httpx
-from label_studio_sdk import LabelStudio
-from label_studio_sdk.core.api_error import ApiError
 from markupsafe import Markup
 
 from backend.label_studio import LabelStudioError
+from backend.label_studio.sdk import ApiError, LabelStudio
 from backend.write_guard import before_write
 from blind_policy.errors import UserError
 

@@ -69,7 +69,7 @@ def run(folder, options):
             "Backend",
             "Next task, median (p99)",
             "Random task",
-            "Queue task",
+            "Task of a round",
             "100 cold tasks",
             "Requests a second, 8 clients",
         )

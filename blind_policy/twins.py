@@ -26,6 +26,11 @@ class _Leak(NamedTuple):
     period: int
 
 
+def is_stub(task: Task) -> bool:
+    """Whether it only stands for an exposed task that a restore or an earlier study left unknown."""
+    return task.deleted and not (task.stated_at or task.labels or task.blind_chance)
+
+
 def adopt_arm(new: Sequence[Task], elders: Sequence[Task]) -> None:
     """New tasks take the arm of the twins that came before them, or else of the first among them."""
     leader = max(elders or new[:1], key=lambda task: task.blind_from is not None)
@@ -39,6 +44,7 @@ def link(study: Study, tasks: Sequence[Task], former: Sequence[Task] = ()) -> No
 
     Only times can say which labels came before an exposure, and where those leave doubt, none did.
     """
+    _trace_moved_labels([*tasks, *former])
     _inherit(study, tasks, [*tasks, *former], by_time=True)
     share(study, tasks)
 

@@ -48,6 +48,9 @@ class Answers:
         can_wait = urgency in (Urgency.LABELLED, Urgency.AHEAD)
         if not worth_asking(task, version) or (can_wait and retry_in(task, version, self._store.now())):
             return None
+        # Until twins are known, one text could be paid for twice.
+        if study.connected and not study.knows_twins:
+            return None
         name, suggester = _name(study.uid, version, task), self._sources.of(study, version)
         work = partial(self._guarded, name, study.uid, version, payload, task.failures.get(version))
         pool = self._pools.get(suggester) or self._pools.setdefault(suggester, Pool(suggester.concurrency))

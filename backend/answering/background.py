@@ -51,7 +51,6 @@ def answer_queued(store: Store, studio: LabelStudio, answers: Answers, uid: str,
     """Each job ends with one attempt. Whoever queued it decides whether to try again."""
     study, _, tasks = store.tasks.read(uid, [job.task for job in jobs])
     wanted = [key for key, task in tasks.items() if study.version and worth_asking(task, study.version)]
-    # Until twins are known, one text could be paid for twice.
     later = {
         key for key in wanted if not study.knows_twins or answers.is_under_way(uid, study.version, tasks[key])
     }

@@ -10,7 +10,7 @@ from blind_policy.cells import Cell
 from blind_policy.ledger import Task
 from blind_policy.study import Study
 from blind_policy.tally import count_tasks
-from blind_policy.twins import adopt_arm, link, share
+from blind_policy.twins import adopt_arm, is_stub, link, share
 
 decode_task = msgspec.msgpack.Decoder(Task).decode
 _encode = msgspec.msgpack.encode
@@ -42,7 +42,8 @@ class Edit:
         arrived: defaultdict[str, list[Task]] = defaultdict(list)
         for key in former:
             task = self.tasks[key]
-            if task.content and (key not in self._before or self._before[key].content != task.content):
+            before = self._before.get(key)
+            if task.content and (not before or before.content != task.content or is_stub(before)):
                 arrived[task.content].append(task)
         if not arrived:
             return
@@ -55,8 +56,12 @@ class Edit:
             group = self._group(content)
             met = {key: self.tasks[key] for name in sorted(names[content]) for key in self._members[name]}
             if len(met) > 1:
-                created = [task for task in new if task.key not in self._before]
-                adopt_arm(created, [task for task in group if task.key in self._before])
+                unpinned = {
+                    t.key: t for t in group if t.key not in self._before or is_stub(self._before[t.key])
+                }
+                # A deleted task keeps the name that it had under an earlier view.
+                earlier = [task for task in met.values() if task.content in names[content] - {content}]
+                adopt_arm([*unpinned.values()], [t for t in group if t.key not in unpinned] or earlier)
                 link(self._study, group, [task for task in met.values() if task.content != content])
 
     def share(self) -> None:

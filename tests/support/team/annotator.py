@@ -132,6 +132,9 @@ class SimulatedAnnotator:
         """A request that meets a locked database may have stored the label, and then sends no webhook."""
         path = f"/api/tasks/{task['id']}/annotations/"
         response = self.site.send("POST", path, body, self.api)
+        if response.status_code == 400 and "parent_prediction" in response.text:
+            # The suggestion was withdrawn while the task stood open.
+            return self._post(task, body | {"parent_prediction": None})
         if not response.is_server_error:
             return body_of(response), True
         self.record.say(f"{self.name} gets HTTP {response.status_code} on submitting {text_of(task)}")

@@ -74,7 +74,9 @@ def _at_rest(site, record, deadline):
 def _check_twins(record, records):
     arms = defaultdict(set)
     for key in record.texts.keys() & records.keys():
-        arms[record.texts[key]].add(records[key].blind_from is not None)
+        # A task that came and went in what a restore lost was never seen, and has no arm.
+        if records[key].stated_at:
+            arms[record.texts[key]].add(records[key].blind_from is not None)
     for text in sorted(arms.keys() - record.repinned):
         if len(arms[text]) > 1:
             record.fault(TWINS_APART, text)

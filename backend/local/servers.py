@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-lazy from huggingface_hub import snapshot_download
+lazy from huggingface_hub import constants, snapshot_download
 
 from backend.local.processes import LOOPBACK, Process, answers, free_port
 from backend.local.programs import (
@@ -65,6 +65,8 @@ def start_model(folder: Path, repository: str = SMALL_MODEL) -> tuple[Process, d
     def install(models: Path) -> None:
         with TemporaryDirectory(dir=models.parent) as weights:
             files = ["*.json", "model.safetensors", "merges.txt"]
+            # Behind a mirror this is often set to years, which the library's sockets refuse.
+            constants.HF_HUB_ETAG_TIMEOUT = min(constants.HF_HUB_ETAG_TIMEOUT, 3600)
             snapshot_download(repository, local_dir=weights, allow_patterns=files, ignore_patterns=["*/*"])
             Path(weights, "Modelfile").write_text("FROM .\n")
             process, variables = serve(models)

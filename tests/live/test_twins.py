@@ -156,3 +156,37 @@ def test_withdrawn_suggestion_is_outside_the_accept_rate(project):
         study.label(task, "Positive")
     report = study.report()
     assert (report["shown"]["n"], report["shown"]["accept_rate"]) == (4, 1.0)
+
+
+def show_source(study):
+    config = study.call("GET", study.path)["label_config"]
+    more = config.replace("<Choices", '<Text name="source" value="$source"/><Choices')
+    study.call("PATCH", study.path, {"label_config": more})
+
+
+def test_label_moved_just_before_another_field_is_shown_counts_once(project, label_studio):
+    study = project([{"text": "moved", "source": "shop"}] * 2)
+    study.connect("minimum_blind_sample=1")
+    study.label(study.ids[0], "Negative")
+    body = {"result": choices("Positive"), "lead_time": 2.0}
+    study.call("POST", f"/api/tasks/{study.ids[1]}/annotations/", body, label_studio.second_person())
+    assert figures(study.report()) == ([(2, 1), (0, 0)], {})
+    with study.stack.store.claims.hold(f"reconcile:{study.uid}"):
+        study.action("remove_duplicates", study.ids)
+        show_source(study)
+    assert figures(study.report())[1] == {}
+
+
+def test_deleted_text_keeps_its_arm_when_another_field_is_shown(project):
+    rows = [{"text": f"back {n}", "source": "shop"} for n in range(16)]
+    study = project([*rows, {"text": "stays", "source": "shop"}])
+    study.connect("blind_rate=0.5", "minimum_blind_sample=0")
+    was_blind = [task in study.arms()[0] for task in study.ids[:16]]
+    study.action("delete_tasks", study.ids[:16])
+    study.report()
+    show_source(study)
+    study.report()
+    study.add(rows)
+    study.report()
+    tasks = sorted(study.stack.store.tasks.scan(study.uid), key=lambda task: task.id)
+    assert [task.blind_from is not None for task in tasks[-16:]] == was_blind

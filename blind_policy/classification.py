@@ -221,9 +221,13 @@ def _suggestion_seen(task: Task, given_at: int, first: Revision, earlier: list[E
     """Which of our suggestions the person had, or None if it may have been someone else's."""
     ours = {exposure.version: exposure for exposure in earlier}
     stored = [prediction for prediction in task.predictions if prediction.created_at <= given_at]
-    candidates = [prediction for prediction in stored if prediction.id == first.parent_prediction] or stored
+    parents = [prediction for prediction in stored if prediction.id == first.parent_prediction]
+    candidates = parents or stored
     if not ours or any(prediction.version not in ours for prediction in candidates):
         return None
+    if first.parent_prediction and not parents and earlier[-1].version not in {p.version for p in stored}:
+        # Its prediction was deleted before we had listed it.
+        return earlier[-1]
     return ours[candidates[-1].version] if candidates else earlier[-1]
 
 

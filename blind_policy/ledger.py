@@ -220,9 +220,9 @@ class Task(Record):
         return self.has_note and not (self.note_withdrawn or self.deleted)
 
     def _stands(self, label: Label) -> bool:
-        """A label that was turned into a skip stands only if a round or an exposure already holds it."""
+        """A label that was taken back stands only if a round or an exposure already holds it."""
         held = label.given and (label.drawn or any(label.key in e.before for e in self.exposures))
-        return bool(held) or not label.last.skipped
+        return bool(held) or not (label.last.skipped or (label.deleted and not label.confirmed))
 
     def standing_labels(self) -> dict[str, Result | None]:
         return {x.key: x.last.result for x in self.labels if self._stands(x)}

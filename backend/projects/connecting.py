@@ -21,6 +21,7 @@ from backend.suggesters.registry import Sources
 from backend.suggesters.versions import check_compared, config_notes
 from backend.sync.changes import change_study, new_revision, project_facts, with_revision
 from backend.sync.extra_params import take_row
+from backend.sync.notes import withdraw_stale_notes
 from backend.sync.reconcile import reconcile
 from blind_policy.copies import current_copy
 from blind_policy.errors import UserError
@@ -67,6 +68,8 @@ def connect(
         undo.callback(change_study, store, study.uid, {name: getattr(study.settings, name) for name in first})
         study = change_study(store, study.uid, first, **source_facts)
 
+        if not study.connected:
+            withdraw_stale_notes(store, studio, study)
         install(store, installation, study, url, study.settings.changed(values))
         if not study.periods:
             pin_blind_set(store, studio, store.studies.get(study.uid), installation.changes, warnings)

@@ -119,3 +119,10 @@ def opens_under_a_note(payload: TaskPayload) -> bool:
 def withdraw_note(studio: LabelStudio, project: int, key: str) -> None:
     if payload := _listed(studio, project, key):
         _erase(studio, payload)
+
+
+def withdraw_stale_notes(store: Store, studio: LabelStudio, study: Study) -> None:
+    """Before a project is connected again: nobody heard of the labels that were deleted meanwhile."""
+    noted = [task.id for task in store.tasks.scan(study.uid) if task.shows_note]
+    for payload in filter(opens_under_a_note, studio.tasks_by_id(study.project, noted)):
+        _erase(studio, payload)

@@ -125,3 +125,17 @@ def test_stream_holds_a_task_with_a_note_back_when_the_webhook_is_lost(project, 
     study.call("DELETE", f"/api/annotations/{label}/")
     served = eventually(lambda: (reply := next_task(study, other)).is_success and reply.json())
     assert (served["id"], served["data"]) == (study.ids[0], {"text": f"p{study.id} t0"})
+
+
+def test_note_whose_label_went_while_disconnected_is_gone_when_connect_returns(project):
+    study = project(2)
+    study.connect("display=after_label")
+    for task in study.ids:
+        study.label(task, "Negative")
+    assert eventually(lambda: all(task["data"].get("llm_note") for task in study.listed().values()))
+    study.stack.cli("disconnect", study.id)
+    study.action("delete_tasks_annotations", study.ids[:1])
+    # The worker, which would withdraw it a moment later, is kept out.
+    with study.stack.store.claims.hold(f"reveal:{study.uid}:{study.records()[study.ids[0]].key}"):
+        study.connect()
+        assert [bool(study.listed()[task]["data"].get("llm_note")) for task in study.ids] == [False, True]

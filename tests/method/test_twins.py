@@ -76,3 +76,24 @@ def test_twins_share_their_arm_and_no_label_is_blind_once_an_answer_is_out(seed)
     for task in world.tasks:
         for label, outcome in zip(task.labels, classify(world.study, task), strict=True):
             assert outcome.reason == "deleted" or (outcome.kind == "blind") == given[label.key]
+
+
+def test_label_that_went_with_its_task_does_not_come_back_when_a_twin_is_exposed():
+    world = World()
+    gone, twin = world.task(blind=True), world.task()
+    world.label(gone, "Positive")
+    mark_gone(gone, world.tick())
+    assert world.classes(gone) == ["deleted"] and world.open(twin)
+    share(world.study, [gone, twin])
+    assert world.classes(gone) == ["deleted"]
+
+
+def test_shown_label_stays_with_its_own_suggestion_if_that_was_never_listed():
+    world = World()
+    task = world.task(overlap=2)
+    world.open(task)
+    world.set(prompt="edited")
+    task.answers[world.study.version] = next(iter(task.answers.values()))
+    world.open(task, arrives=False)
+    world.label(task, "Positive", parent_prediction=77)
+    assert [(o.kind, o.version) for o in classify(world.study, task)] == [("shown", world.study.version)]

@@ -119,7 +119,8 @@ class SimulatedAnnotator:
             self.name,
             choice,
             record.edition,
-            suggested=task["predictions"][0]["model_version"] if task["predictions"] else None,
+            # Without its parent, nothing tells which of several versions' suggestions a label saw.
+            suggested=task["predictions"][0]["model_version"] if made["parent_prediction"] else None,
             exposed=exposed,
             clean=clean and choice is not None,
             heard=announced and record.connected,

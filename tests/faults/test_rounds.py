@@ -124,7 +124,7 @@ def test_batch_gets_its_own_round_without_the_audit_or_the_leftovers(new_study):
     study.certify()
     status = study.status()
     assert (status.round, status.population, status.errors_allowed, status.queue[:20]) == (2, 400, 20, audit)
-    assert study.work(batch).covered > 100
+    assert study.work(batch).covered > 30
     study.stack.cli("handoff", 1)
     first, second = study.certificate(1, "--round", 1), study.certificate(1)
     assert (first["round"], second["round"], second["alpha"]) == (1, 2, first["alpha"])

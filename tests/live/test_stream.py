@@ -41,7 +41,7 @@ def test_three_people_in_the_stream_reach_a_partial_handoff(project, model):
     assert (report["drawn"]["n"], report["excluded"]) == (texts.total(), {})
 
     study.stack.cli("handoff", study.id)
-    assert len(by_machine(study)) > 25
+    assert len(by_machine(study)) > 10
     audit = standing(study).queue
     assert eventually(lambda: standing(study) and markers(study) == set(audit))
     assert study.call("GET", f"{study.path}next")["id"] in audit

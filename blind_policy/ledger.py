@@ -221,7 +221,8 @@ class Task(Record):
 
     def _stands(self, label: Label) -> bool:
         """A label that was taken back stands only if a round or an exposure already holds it."""
-        held = label.given and (label.drawn or any(label.key in e.before for e in self.exposures))
+        disclosed = any(label.key in e.before for e in self.exposures if e.way != "preview")
+        held = label.given and (label.drawn or disclosed)
         return bool(held) or not (label.last.skipped or (label.deleted and not label.confirmed))
 
     def standing_labels(self) -> dict[str, Result | None]:

@@ -7,7 +7,7 @@ import pytest
 
 from blind_policy.assignment import Cut, pin
 from blind_policy.classification import classify
-from blind_policy.exposure import expose_export, lacks_labels
+from blind_policy.exposure import expose_export, lacks_labels, presume_exposed
 from blind_policy.ledger import mark_gone
 from blind_policy.twins import adopt_arm, link, share
 from blind_policy.views import view_of
@@ -78,10 +78,13 @@ def test_twins_share_their_arm_and_no_label_is_blind_once_an_answer_is_out(seed)
             assert outcome.reason == "deleted" or (outcome.kind == "blind") == given[label.key]
 
 
-def test_label_that_went_with_its_task_does_not_come_back_when_a_twin_is_exposed():
+@pytest.mark.parametrize("restored", [False, True])
+def test_label_that_went_with_its_task_does_not_come_back_when_a_twin_is_exposed(restored):
     world = World()
     gone, twin = world.task(blind=True), world.task()
     world.label(gone, "Positive")
+    if restored:
+        presume_exposed(world.study, gone)
     mark_gone(gone, world.tick())
     assert world.classes(gone) == ["deleted"] and world.open(twin)
     share(world.study, [gone, twin])

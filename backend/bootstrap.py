@@ -9,15 +9,18 @@ from typing import Any
 from backend.answering import background, prelabel
 from backend.answering.answers import Answers
 from backend.answering.forwarding import forward_event
+from backend.answering.rationales import explain_queued
 from backend.answering.suggestions import suggest
 from backend.answering.traces import Traces
 from backend.clock import now
+from backend.datasets.answers import taking
 from backend.datasets.exporting import write_export
 from backend.environment import Environment
 from backend.handoff import handing_over, opening, undo
 from backend.label_studio.client import LabelStudio
 from backend.projects import connecting, doctor
 from backend.reporting import live, notifications, overview
+from backend.reporting.confusions import confusions_of
 from backend.store import Store
 from backend.store.credentials import Logins
 from backend.store.jobs import JobType
@@ -25,6 +28,7 @@ from backend.suggesters.registry import Sources
 from backend.sync import changes, notes, reconcile
 from backend.tuning import USUAL, Tuning
 from backend.worker import operations, routine
+from backend.worker.catalogue import catalogue
 from backend.worker.threads import Run, RunMany, Worker
 
 
@@ -45,7 +49,7 @@ class Services:
         self.ml_login, self.admin_login = logins.ml_login, logins.admin_login
         studio = self.label_studio = LabelStudio(environment, partial(logins.ml_login, fresh=True), tuning)
         record = partial(changes.change_study, store)
-        sources = self.sources = Sources(environment, studio, record, model_class, options)
+        sources = self.sources = Sources(environment, store, studio, record, model_class, options)
         answers = self.answers = Answers(store, sources)
 
         self.suggest = partial(suggest, store, answers, Traces(store, studio), tuning)
@@ -69,14 +73,19 @@ class Services:
         self.carry_out = partial(handing_over.carry_out, store, studio)
         self.list_handoffs = partial(undo.list_handoffs, store, studio)
         self.undo_handoff = partial(undo.undo_handoff, store, studio)
-        self.preview = partial(operations.preview, store, studio)
+        self.take_file = partial(taking.take_file, store, studio)
+        self.take_predictions = partial(taking.take_predictions, store, studio)
+        self.confusions = partial(confusions_of, store, studio)
+        self._operations = catalogue(store, studio, answers)
+        runs = {name: operation.run for name, operation in self._operations.items()}
+        self.run_operation = partial(operations.run, store, runs)
 
         self.jobs: dict[JobType, tuple[int, Run]] = {
             "reveal": (4, lambda job: notes.reveal(store, studio, job.uid, job.task)),
             "reconcile": (2, partial(routine.keep_in_step, store, studio, sources)),
             "prepare": (1, lambda job: background.prepare_window(store, studio, answers, job.uid)),
             "round": (2, partial(routine.move_round, store, studio)),
-            "operation": (3, lambda job: operations.run(store, studio, operations.OPERATIONS, job.uid)),
+            "operation": (3, lambda job: self.run_operation(job.uid)),
             "doctor": (1, partial(routine.check_health, store, studio)),
             "probe": (1, lambda job: doctor.probe_model(store, sources, job.uid)),
             "notify": (1, lambda job: notifications.notify(store, studio, job.uid)),
@@ -85,7 +94,12 @@ class Services:
         self.batch_jobs: dict[JobType, RunMany] = {
             "answer": partial(background.answer_labelled, store, studio, answers),
             "prelabel": partial(background.answer_queued, store, studio, answers),
+            "explain": partial(explain_queued, store, studio, answers),
         }
+
+    def preview(self, uid: str, name: str, order: operations.Order) -> str:
+        """What the operation would do. Refuses as the operation itself would."""
+        return str(self._operations[name].preview(uid, order))
 
     def warm_up(self) -> Services:
         """Loads the slow libraries now, so that no request waits for an import."""
@@ -104,5 +118,8 @@ class Services:
     def with_answers(self) -> Services:
         """For a command that needs answers, which a worker gives if one runs."""
         if not self.store.jobs.worker_runs():
-            Worker(self.warm_up().store).start({}, {"prelabel": self.batch_jobs["prelabel"]})
+            jobs: dict[JobType, RunMany] = {
+                kind: run for kind, run in self.batch_jobs.items() if kind != "answer"
+            }
+            Worker(self.warm_up().store).start({}, jobs)
         return self

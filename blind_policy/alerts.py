@@ -60,6 +60,8 @@ def news(
         before, after = study.periods[index - 1].display, study.periods[index].display
         if before != after:
             yield Notice("display", f"display-{index}", f"The display mode changed from {before} to {after}.")
+    if report.change and report.change.period >= told.periods:
+        yield Notice("version", f"version-{report.change.period}", report.change.cause)
     told.periods = len(study.periods)
 
     for notice in _standing(study, cells, report):

@@ -28,7 +28,9 @@ class PartCell(VersionCell, frozen=True):
 
 
 class TotalCell(Cell, frozen=True):
-    of: Literal["records", "notes", "preselected", "foreign", "markers", "unlabelled", "untried"]
+    of: Literal[
+        "records", "notes", "preselected", "foreign", "markers", "unlabelled", "untried", "unassisted"
+    ]
 
 
 class TasksCell(Cell, frozen=True):
@@ -68,6 +70,14 @@ class GroupCell(PartCell, frozen=True):
     stratum: float | None
     labels: int
     hits: int
+
+
+class PairedCell(VersionCell, frozen=True):
+    """A cluster's unassisted `labels` that score both versions, and how many more agree with this one."""
+
+    earlier: str
+    labels: int
+    lead: int
 
 
 class AcceptedCell(PartCell, frozen=True):

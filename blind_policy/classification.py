@@ -4,10 +4,13 @@ from typing import Literal
 
 from msgspec import Struct
 
-from blind_policy.exposure import mode_withholds
+from blind_policy.earlier import earlier_labels
+from blind_policy.exposure import mode_withholds, was_tuned_on
 from blind_policy.form import Form, Result
 from blind_policy.ledger import Answer, Exposure, Label, Revision, Task
-from blind_policy.study import Study
+from blind_policy.reactions import Reaction, response
+from blind_policy.study import ModelVersion, Study
+from blind_policy.views import read_by
 
 REASONS = frozendict(
     skipped="the person skipped the task",
@@ -27,6 +30,7 @@ REASONS = frozendict(
     text_edited="the task's text was edited after its first label, so the answer is for another text",
     foreign_prediction="the task carried a prediction from another source",
     suggestion_late="meant to be shown, but no suggestion arrived in time",
+    tuned_on="the prompt was tuned on the task or a twin, so the model's answer proves nothing",
     no_model_answer="the model has given no valid answer to compare with",
     uncertain_after_rollback="Redis lost writes, so whether the answer had been shown is not known",
     no_human_label="the row has no label from a person",
@@ -39,17 +43,17 @@ HANDOFF_PREFIX = "blind-policy handoff "
 
 _NOT_A_PERSON = {"import": "imported", "prediction": "copied_from_prediction", "label": "copied_from_label"}
 
-Kind = Literal["blind", "shown", "drawn", "verify", "relabel", "excluded"]
-Reaction = Literal["kept", "switched", "changed"]
+Kind = Literal["blind", "shown", "drawn", "verify", "relabel", "earlier", "excluded"]
 
 
 class Outcome(Struct, gc=False):
     """What one annotation counts as, judged by its first version: `result` against the model's `answer`.
 
     `stratum` is the task's chance of being blind, set only where that chance decided the label's class.
-    `reaction` is what the person did once a reveal contradicted them: anything but "kept" is a relabel.
-    The kind "relabel" is for those whose first version is not known. A label is `changed_later` if
-    its last version differs from what it was when the answer left our store, in whatever way.
+    `reaction` is what the person, or else the `reactor`, did once a reveal contradicted them: anything but
+    "kept" is a relabel. The kind "relabel" is for those whose first version is not known. A label is
+    `changed_later` if its last version differs from what it was when the answer left our store, in whatever
+    way. `unassisted` is the kind under which it scores any version that answers its task.
     """
 
     kind: Kind
@@ -63,35 +67,31 @@ class Outcome(Struct, gc=False):
     stratum: float | None = None
     reaction: Reaction | None = None
     changed_later: bool = False
+    unassisted: Kind | None = None
+    reactor: int | None = None
 
 
 def classify(study: Study, task: Task) -> list[Outcome]:
     """One outcome for each of the task's labels, in their order."""
     outcomes = []
     counted: set[int | None] = set()
+    earlier = earlier_labels(study, task) if study.settings.earlier_labels == "unassisted" else {}
     for label in task.labels:
+        if label.key in earlier:
+            outcome = Outcome("earlier", version=study.periods[0].version, result=earlier[label.key])
+            outcomes.append(_compared(study, task, label, outcome))
+            continue
         reason = _not_a_first_label(study, task, label) or (label.annotator in counted and "repeat_label")
         if reason:
             outcomes.append(Outcome("excluded", reason))
             continue
         counted.add(label.annotator)
         outcome = _by_exposure(study, task, label)
-        for exposure in _exposures_after(task, label):
-            reaction = _reaction(study, task, label, exposure)
-            held = exposure.before[label.key]
-            # A label that agreed with the answer has no reaction, but may have been changed all the same.
-            same = held is None or study.agree(exposure.version, label.last.result, held)
-            outcome.changed_later |= reaction in ("switched", "changed") or not same
-            # An export or the dashboard puts nothing before the person, so it is no reveal.
-            if (
-                reaction
-                and not outcome.reaction
-                and exposure.way in ("note", "suggestion")
-                and not exposure.twin
-            ):
-                outcome.version, outcome.reaction = outcome.version or exposure.version, reaction
-                if label.first is None and reaction != "kept":
-                    outcome.kind, outcome.reason = "relabel", ""
+        since = response(study, task, label, _exposures_after(task, label))
+        outcome.changed_later, outcome.reaction, outcome.reactor = since.changed, since.reaction, since.by
+        outcome.version = outcome.version or since.version
+        if label.first is None and since.reaction not in (None, "kept"):
+            outcome.kind, outcome.reason = "relabel", ""
         outcomes.append(outcome)
     return outcomes
 
@@ -187,17 +187,62 @@ def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
     if period.verify and outcome.kind in ("blind", "shown"):
         outcome.kind = "verify"
 
-    answer = answer or task.answers.get(outcome.version)
-    if answer is None:
-        return Outcome("excluded", outcome.reason or "no_model_answer")
     outcome.result, outcome.answer = first.result, answer
-    outcome.agrees = study.agree(outcome.version, first.result, answer.result)
+    if by_draw and not label.drawn and not period.verify:
+        outcome.stratum = round(task.blind_chance, 2)
+    outcome = _compared(study, task, label, outcome)
     outcome.accepted = (
         outcome.suggested and outcome.agrees and _untouched(study.versions[outcome.version].form, first)
     )
-    if by_draw and not label.drawn and not period.verify:
-        outcome.stratum = round(task.blind_chance, 2)
     return outcome
+
+
+def _compared(study: Study, task: Task, label: Label, outcome: Outcome) -> Outcome:
+    """With its own version's answer. An unassisted label that lacks it takes the latest other's."""
+    if was_tuned_on(study, task, outcome.version):
+        return Outcome("excluded", "tuned_on")
+    outcome.unassisted = outcome.kind if outcome.kind in ("blind", "drawn", "earlier") else None
+    if answer := outcome.answer or task.answers.get(outcome.version):
+        outcome.answer, outcome.agrees = answer, study.agree(outcome.version, outcome.result, answer.result)
+        return outcome
+    if not outcome.unassisted:
+        return Outcome("excluded", outcome.reason or "no_model_answer")
+    others = (against(study, task, label, outcome, version) for version in reversed(study.versions))
+    unanswered = Outcome("excluded", "no_model_answer", result=outcome.result, unassisted=outcome.unassisted)
+    return next(filter(None, others), unanswered)
+
+
+def against(study: Study, task: Task, label: Label, outcome: Outcome, version: str) -> Outcome | None:
+    """An unassisted label as it scores a version that was not in use when it was given, if it can.
+
+    It has no stratum, since that version's suggestions were shown on other tasks, at another time.
+    """
+    answer = task.answers.get(version)
+    if not (answer and outcome.unassisted and may_score(study, task, label, study.versions[version])):
+        return None
+    agrees = study.agree(version, outcome.result, answer.result)
+    return Outcome(
+        outcome.unassisted, "", version, outcome.result, answer, agrees, unassisted=outcome.unassisted
+    )
+
+
+def may_score(study: Study, task: Task, label: Label, version: ModelVersion) -> bool:
+    """Whether the person saw what that version is given, and had the choices that it has."""
+    if study.learnt_from(version, task.taught):
+        return False
+    then = study.versions.get(study.periods[label.period].version)
+    if then and then.form == version.form:
+        return True
+    if task.outdated or (then and read_by(then.form) != read_by(version.form)):
+        return False
+    had = {control.name: control for control in then.form.controls} if then else {}
+    given = {region.control for region in (label.given or label.last).result}
+    return all(
+        (type(own), own.offers()) == (type(control), control.offers())
+        if (own := had.get(control.name))
+        else control.name in given
+        for control in version.form.compared(study.settings.rule)
+    )
 
 
 def _came_before(label: Label, exposure: Exposure) -> bool:
@@ -240,17 +285,3 @@ def _untouched(form: Form, revision: Revision) -> bool:
 
 def _exposures_after(task: Task, label: Label) -> list[Exposure]:
     return [e for e in task.exposures if e.version in task.answers and _came_before(label, e)]
-
-
-def _reaction(study: Study, task: Task, label: Label, reveal: Exposure) -> Reaction | None:
-    version, held = reveal.version, reveal.before[label.key]
-    answer = task.answers[version].result
-    if held is not None and study.agree(version, held, answer):
-        return None
-    # People change their mind by updating the label, or by submitting a new one.
-    own = [x for x in task.labels if x.annotator == label.annotator and not (x.deleted or x.last.skipped)]
-    final = max((x.last for x in own), key=lambda revision: revision.at, default=label.last).result
-    if held is not None and study.agree(version, final, held):
-        # Only a note is put before the person, so only then is keeping the label a choice.
-        return "kept" if reveal.way == "note" and task.has_note else None
-    return "switched" if study.agree(version, final, answer) else "changed"

@@ -72,6 +72,22 @@ def _weighted(shares: Sequence[Share], weights: Sequence[float]) -> Share:
     )
 
 
+def paired_difference(clusters: Clusters) -> Interval:
+    """Between two versions on the same labels. `clusters` counts tasks by (labels, net labels won).
+
+    As in Agresti and Min's interval, half a task is added for each way in which two versions can fare, so
+    that few disagreements between them do not pass for certainty.
+    """
+    n, lead = totals(clusters)
+    size = n / sum(clusters.values())
+    padded = [*((*cluster, k) for cluster, k in clusters.items()), (size, size, 0.5), (size, -size, 0.5)]
+    total = n + 2 * size
+    centre = lead / total
+    spread = sum(k * (won - centre * labels) ** 2 for labels, won, k in [*padded, (size, 0, 1)])
+    half = Z * sqrt(spread) / total
+    return Interval(lead / n, max(-1.0, min(centre - half, lead / n)), min(1.0, max(centre + half, lead / n)))
+
+
 def kappa(agreement: float, people: Mapping[str, int], model: Mapping[str, int]) -> float | None:
     """Cohen's kappa, from how often each side gave each label."""
     chance = sum(count * model.get(label, 0) for label, count in people.items()) / sum(people.values()) ** 2

@@ -19,8 +19,15 @@ def shows_nothing(study: Study) -> bool:
     return study.periods[-1].display == "after_label" or study.periods[-1].verify == "blind"
 
 
+def was_tuned_on(study: Study, task: Task, version: str) -> bool:
+    """The version's answer may then be a colleague's label, and says nothing about the model."""
+    return bool(task.taught and version) and study.learnt_from(study.versions[version], task.taught)
+
+
 def is_withheld(study: Study, task: Task) -> bool:
     if task.drawn or task.outdated or not study.periods or not study.knows_twins:
+        return True
+    if was_tuned_on(study, task, study.version):
         return True
     # Twins can have been pinned apart, by format 1 or before an edit made them twins.
     if task.twins and task.twins.blind and study.periods[-1].display == "blind_sample":
@@ -48,14 +55,14 @@ def _own_exposures(task: Task) -> list[Exposure]:
     return [exposure for exposure in task.exposures if not (exposure.twin or exposure.answer)]
 
 
-def _record(study: Study, task: Task, way: Way, version: str) -> None:
+def record(study: Study, task: Task, way: Way, version: str) -> None:
     if not any(exposure.way == way and exposure.version == version for exposure in _own_exposures(task)):
         task.exposures.append(Exposure(way, version, len(study.periods) - 1, task.standing_labels()))
 
 
 def presume_exposed(study: Study, task: Task) -> None:
     if not task.exposures:
-        _record(study, task, "preview", "")
+        record(study, task, "preview", "")
 
 
 def may_have_leaked(task: Task) -> bool:
@@ -67,7 +74,7 @@ def expose_suggestion(study: Study, task: Task) -> Answer | None:
     answer = task.answers.get(study.version)
     if answer is None or is_withheld(study, task):
         return None
-    _record(study, task, "suggestion", study.version)
+    record(study, task, "suggestion", study.version)
     return answer
 
 
@@ -82,7 +89,7 @@ def expose_preview(study: Study, task: Task) -> Answer | None:
     answer = task.answers.get(study.version)
     if answer is None or not may_preview(study, task):
         return None
-    _record(study, task, "preview", study.version)
+    record(study, task, "preview", study.version)
     return answer
 
 
@@ -92,7 +99,7 @@ def expose_export(study: Study, task: Task) -> dict[str, Answer]:
     if not (study.knows_twins and may_disclose(task)):
         return {} if is_withheld(study, task) else {v: a for v, a in task.answers.items() if v in exposed}
     for version in sorted(task.answers.keys() - exposed):
-        _record(study, task, "export", version)
+        record(study, task, "export", version)
     for label in task.labels:
         # From now on it is known whether the label agrees, so deleting it must change no figure.
         label.confirmed |= not label.deleted
@@ -107,7 +114,7 @@ def expose_handoff(study: Study, task: Task, number: int) -> Answer | None:
     if not was_handed(task) and (not study.knows_twins or (task.twins and task.twins.outside)):
         return None
     if version in task.answers:
-        _record(study, task, "handoff", version)
+        record(study, task, "handoff", version)
     return task.answers.get(version)
 
 
@@ -117,34 +124,6 @@ def was_handed(task: Task) -> bool:
 
 def is_labelled(task: Task) -> bool:
     return any(not label.last.skipped and (label.drawn or not label.deleted) for label in task.labels)
-
-
-def reveal_due(study: Study, task: Task) -> str | None:
-    """The version whose answer should now appear on the task, if any."""
-    if not study.connected or study.settings.display != "after_label":
-        return None
-    if task.shows_note or task.reserved or not (study.knows_twins and may_disclose(task)):
-        return None
-    for label in studied_labels(study, task):
-        period = study.periods[label.period]
-        answer = task.answers.get(period.version)
-        if period.display != "after_label" or answer is None or label.drawn or label.after_edit:
-            continue
-        if not study.agree(period.version, label.last.result, answer.result):
-            return period.version
-    return None
-
-
-def withdrawal_due(task: Task) -> bool:
-    """Whether the task shows a note although it, or a twin, needs a label again."""
-    return task.shows_note and not may_disclose(task)
-
-
-def expose_note(study: Study, task: Task) -> str | None:
-    version = reveal_due(study, task)
-    if version:
-        _record(study, task, "note", version)
-    return version
 
 
 def studied_labels(study: Study, task: Task) -> list[Label]:
@@ -158,12 +137,13 @@ def studied_labels(study: Study, task: Task) -> list[Label]:
     ]
 
 
-def answers_owed(study: Study, task: Task) -> set[str]:
-    """The versions whose answer a label is waiting to be compared with."""
-    if not study.periods or task.outdated:
-        return set()
-    versions = {study.periods[label.period].version for label in studied_labels(study, task)}
-    return versions - task.answers.keys() - {""}
+def expose_to_search(study: Study, task: Task) -> bool:
+    """For a search for a better prompt, whose result can tell where the model was wrong."""
+    if not (study.knows_twins and may_disclose(task)):
+        return False
+    expose_export(study, task)
+    task.taught = task.taught or len(study.periods)
+    return True
 
 
 def may_train_on(study: Study, task: Task) -> bool:

@@ -94,12 +94,18 @@ class Prediction(Record):
 
 
 class Answer(Record):
-    """`digest` stands for the text that the model was given, in an answer from format 1."""
+    """`digest` stands for the text that the model was given, in an answer from format 1.
+
+    It is `unexplained` while the model could give a rationale and has not been asked for one. `stated` is
+    how sure the model said that it was, where the server gives no `confidence`. It only ranks tasks.
+    """
 
     result: Result
     rationale: str
     confidence: float | None
     digest: str = ""
+    unexplained: bool = False
+    stated: float | None = None
 
 
 class Failure(Record):
@@ -163,6 +169,8 @@ class Task(Record):
     newest sighting. `overlap_before` is the overlap that a handoff lowered.
 
     `markers` are the empty predictions that make the stream serve it first. `words` are from `hash_words`.
+    `taught` is how many periods the study had when a search for a better prompt first saw its labels.
+    `noted` stands for what its note says.
     """
 
     id: int
@@ -195,6 +203,8 @@ class Task(Record):
     former: list[str] = []
     markers: list[Prediction] = []
     words: bytes = b""
+    taught: int = 0
+    noted: str = ""
 
     @property
     def key(self) -> str:

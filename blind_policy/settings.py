@@ -36,6 +36,11 @@ _MASK = "/..."
 _SECOND_LABELS = "The share of unlabelled blind tasks that get overlap 2, to compare people with people."
 _MAX_ERROR = "The most of a partial round's tasks that may get a wrong machine label. Lowering it voids one."
 _MINIMUM_RECALL = "The share of each class that a handoff must leave correctly labelled. 0 is no check."
+_EARLIER = (
+    "Declares that the labels from before the project was connected were given without a suggestion. They "
+    "then score the model, which is paid to answer their tasks, and never certify it."
+)
+_SOURCE_FILE = "Names the answers that were taken from a file. Empty it to have the model answer again."
 _ADDRESS = re.compile(r"(?P<scheme>[^/]*//)(?P<login>(?:[^/]*@)?)(?P<host>[^/?#]*)(?P<rest>.*)")
 
 
@@ -68,7 +73,7 @@ def _url(does: str) -> Meta:
     return _meta("an http:// or https:// address, or empty", does, pattern=r"^(https?://[!-~]{1,2000})?\Z")
 
 
-_NEW_VERSION = "Starts a new model version, which is reported apart and voids a certificate."
+_NEW_VERSION = "Starts a new model version, which is scored on the unassisted labels and voids a certificate."
 _RECOUNTS = "Recounts every label, and voids a certificate."
 
 
@@ -82,10 +87,15 @@ class Settings(Struct, frozen=True):
     ] = 0.2
     minimum_blind_sample: Annotated[int, _count("The least number of blind tasks.", 1_000_000)] = 20
     second_label_rate: Annotated[float, _meta("a number from 0 to 1", _SECOND_LABELS, ge=0, le=1)] = 0.0
+    earlier_labels: Annotated[Literal["ignored", "unassisted"], _meta("ignored or unassisted", _EARLIER)] = (
+        "ignored"
+    )
 
     instructions: Annotated[str, _text(f"Added to the prompt. {_NEW_VERSION}", 50_000)] = ""
+    examples: Annotated[str, _text(f"Worked examples, which no rationale sees. {_NEW_VERSION}", 50_000)] = ""
     model: Annotated[str, _text(f"The model, in place of OPENAI_MODEL. {_NEW_VERSION}", 200)] = ""
     source_url: Annotated[str, _url(f"Another ML backend to answer in place of the LLM. {_NEW_VERSION}")] = ""
+    source_file: Annotated[str, _text(_SOURCE_FILE, 300)] = ""
     prepare_ahead: Annotated[
         int, _count("How many upcoming tasks are answered, and paid for, ahead.", 1000)
     ] = 50
@@ -155,6 +165,9 @@ class Settings(Struct, frozen=True):
         """These settings with `values` applied: all of them, or none and an error."""
         read = {name: _read(name, value) for name, value in values.items()}
         read |= {name: _unmasked(name, read[name], getattr(self, name)) for name in SECRET if name in read}
+        if any(read.get(name) for name in ("model", "source_url")):
+            # Whoever names a source expects it to answer.
+            read.setdefault("source_file", "")
         new = msgspec.structs.replace(self, **read)
         if new.budget and not (new.input_price or new.output_price):
             raise UserError("A budget needs prices; set input_price and output_price, per million tokens.")

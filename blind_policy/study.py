@@ -2,6 +2,7 @@
 
 from bisect import bisect_right
 from hashlib import sha256
+from itertools import pairwise
 from typing import Literal
 
 import msgspec
@@ -29,12 +30,16 @@ class Source(Struct, frozen=True):
     revision: str = ""
 
 
-class ModelVersion(Struct, frozen=True):
-    """All that decides an answer, apart from the task. Answers of two versions are never pooled."""
+class ModelVersion(Struct, frozen=True, omit_defaults=True):
+    """All that decides an answer, apart from the task. Answers of two versions are never pooled.
+
+    The `examples` hold people's labels, so they are left out whenever the model is asked for a rationale.
+    """
 
     source: Source
     prompt: str
     form: Form
+    examples: str = ""
 
     def fingerprint(self) -> str:
         return f"{self.source.name}-{sha256(msgspec.json.encode(self)).hexdigest()[:10]}"
@@ -209,6 +214,19 @@ class Study(Struct, frozen=True):
     def last_round(self) -> Round | None:
         return self.rounds[-1] if self.rounds else None
 
+    @property
+    def successions(self) -> list[tuple[str, str]]:
+        """(earlier, later) for each change from one model version to another, in order."""
+        used = (period.version for period in self.periods if period.version)
+        return [(earlier, later) for earlier, later in pairwise(used) if earlier != later]
+
+    def learnt_from(self, version: ModelVersion, taught: int) -> bool:
+        """Whether its prompt may come from a search that saw a task when the study had `taught` periods."""
+        if not (taught and version.prompt):
+            return False
+        before = (self.versions[period.version] for period in self.periods[:taught] if period.version)
+        return all((old.prompt, old.examples) != (version.prompt, version.examples) for old in before)
+
     def agree(self, version: str, first: Result, second: Result) -> bool:
         return self.versions[version].form.agree(first, second, self.settings.rule)
 
@@ -246,4 +264,6 @@ class Study(Struct, frozen=True):
             # Another machine's clock may be behind, and periods have to stay in order.
             period = replace(period, start=max(now, last.start + 1))
         versions = {**self.versions, name: version} if version else self.versions
-        return replace(self, versions=versions, periods=(*self.periods, period))
+        # A version that returns has answers already, which are now compared with those of the last one.
+        recounts = self.recounts + (name != self.version and name in self.versions)
+        return replace(self, versions=versions, periods=(*self.periods, period), recounts=recounts)

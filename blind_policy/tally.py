@@ -17,9 +17,10 @@ from blind_policy.certification.members import member_state, was_picked
 from blind_policy.classification import UNCOUNTED, Outcome, answering_version, classify
 from blind_policy.exposure import is_labelled, is_out, lacks_labels, mode_withholds
 from blind_policy.ledger import Label, Task, live_markers
+from blind_policy.rescoring import is_fair, rescored
 from blind_policy.study import SECOND, Study
 
-LAYOUT = 3
+LAYOUT = 4
 """Raise this when cells change meaning. Stored tallies are then rebuilt from the ledger."""
 
 DAY = 86_400 * SECOND
@@ -51,11 +52,16 @@ def count_twins(study: Study, tasks: Sequence[Task]) -> Tally:
 def as_one_cluster(tallies: Sequence[Tally]) -> Tally:
     """Adds up the tallies of single tasks that are twins."""
     tally, labels, hits, sizes = Tally(), Counter[c.GroupCell](), Tally(), Tally()
+    paired, leads = Counter[c.PairedCell](), Tally()
     for cell, count in (pair for own in tallies for pair in own.items()):
         match cell:
             case c.GroupCell():
                 labels[group := replace(cell, labels=0, hits=0)] += cell.labels * count
                 hits[group] += cell.hits * count
+                continue
+            case c.PairedCell():
+                paired[versions := replace(cell, labels=0, lead=0)] += cell.labels * count
+                leads[versions] += cell.lead * count
                 continue
             case c.PairsCell():
                 sizes[c.TwinsCell(cell.version, "pairs", "")] += count
@@ -67,6 +73,7 @@ def as_one_cluster(tallies: Sequence[Tally]) -> Tally:
                 sizes[c.TwinsCell(cell.version, "calibration", cell.band)] += count
         tally[cell] += count
     tally.update(replace(group, labels=n, hits=hits[group]) for group, n in labels.items())
+    tally.update(replace(versions, labels=n, lead=leads[versions]) for versions, n in paired.items())
     # These figures keep no clusters, so their intervals are widened by how many pairs of twins they hold.
     tally.update({cell: n * (n - 1) for cell, n in sizes.items() if n > 1 and len(tallies) > 1})
     return tally
@@ -104,25 +111,48 @@ def count_task(study: Study, task: Task) -> Tally:
     if not counted:
         return tally
 
-    outcomes = [outcome for _, outcome in counted]
     _count_design(tally, study, task, counted)
+    for label, outcome in counted:
+        tally[c.TotalCell("unassisted")] += bool(outcome.unassisted)
+        if label.first and label.first.lead_time:
+            times = [log_time(label.first.lead_time)]
+            count_pace(tally, outcome, str(label.annotator), task.length.bit_length(), times)
+    picked = was_picked(study, task)
+    if len(task.answers) > 1:
+        counted = [*counted, *rescored(study, task, counted)]
+        _count_paired(tally, study, [] if picked else counted)
+    outcomes = [outcome for _, outcome in counted]
     # A count by the model's label could give away an answer that someone still has to label blind.
     disclosed = {outcome.version for outcome in outcomes if is_out(task, outcome.version)}
-    count_outcomes(tally, study, outcomes, disclosed, picked=was_picked(study, task))
+    count_outcomes(tally, study, outcomes, disclosed, picked=picked)
     count_days(tally, outcomes, [label.created_at // DAY for label, _ in counted])
     for index, (label, outcome) in enumerate(counted):
-        person = str(label.annotator)
-        count_person(tally, study, outcomes, index, person, label.reveals)
-        if label.first and label.first.lead_time:
-            count_pace(tally, outcome, person, task.length.bit_length(), [log_time(label.first.lead_time)])
-    return tally
+        if outcome.kind != "earlier":
+            count_person(tally, study, outcomes, index, str(label.annotator), label.reveals)
+    return +tally
+
+
+def _count_paired(tally: Tally, study: Study, labels: Sequence[tuple[Label, Outcome]]) -> None:
+    scores: defaultdict[str, dict[str, bool]] = defaultdict(dict)
+    for label, outcome in labels:
+        if outcome.unassisted and outcome.answer:
+            scores[outcome.version][label.key] = outcome.agrees
+    for earlier, later in set(study.successions):
+        if both := scores[earlier].keys() & scores[later].keys():
+            lead = sum(scores[later][key] - scores[earlier][key] for key in both)
+            tally[c.PairedCell(later, earlier, len(both), lead)] += 1
 
 
 def _count_design(tally: Tally, study: Study, task: Task, labels: Sequence[tuple[Label, Outcome]]) -> None:
     """Whether people reach, and skip, both arms alike."""
     labelled = False
     for label, outcome in labels:
-        if label.made_by != "person" or outcome.reason == "outside_study" or label.drawn:
+        if (
+            label.made_by != "person"
+            or label.before_study
+            or outcome.reason == "outside_study"
+            or label.drawn
+        ):
             continue
         if (period := study.periods[label.period]).verify:
             continue
@@ -178,8 +208,7 @@ def count_outcomes(
             by_version[outcome.version].append(outcome)
         elif outcome.reason == "suggestion_late" and outcome.stratum is not None:
             tally[c.LateCell(outcome.version, outcome.stratum, outcome.agrees)] += weight
-        fair = outcome.kind == "blind" or (outcome.kind == "drawn" and not picked)
-        if fair and outcome.version in disclosed:
+        if is_fair(outcome, picked) and outcome.version in disclosed:
             _count_unassisted(tally, study, outcome, outcome.version not in sampled, weight)
             sampled.add(outcome.version)
     for version, compared in by_version.items():
@@ -194,6 +223,8 @@ def _count_unassisted(tally: Tally, study: Study, outcome: Outcome, first: bool,
         band = max(band for band in CONFIDENCE_BANDS if band <= confidence)
         tally[c.CalibrationCell(version, band, "agree" if outcome.agrees else "disagree")] += weight
         tally[c.CalibrationCell(version, band, "thousandths")] += round(confidence * 1000) * weight
+    if confidence is None and (stated := outcome.answer.stated) is not None:
+        band = max(band for band in CONFIDENCE_BANDS if band <= stated)
     if first:
         form, rule = study.versions[version].form, study.settings.rule
         person = form.classes(outcome.result, rule)
@@ -282,9 +313,11 @@ def count_person(
     weight: int = 1,
 ) -> None:
     own = outcomes[index]
-    _count_group(tally, "annotator", person, [(own, own.agrees)], weight)
+    _count_group(tally, "annotator", person, [(replace(own, reaction=None), own.agrees)], weight)
     if own.reaction:
-        tally[c.RevealsCell(person)] += weight
+        reactor = person if own.reactor is None else str(own.reactor)
+        tally[c.ReactionCell(own.version, "annotator", reactor, own.reaction)] += weight
+        tally[c.RevealsCell(reactor)] += weight
     if own.kind != "blind":
         return
     band = max(band for band in REVEAL_BANDS if band <= reveals)

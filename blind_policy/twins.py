@@ -63,6 +63,9 @@ def share(study: Study, tasks: Sequence[Task]) -> None:
 
 
 def _inherit(study: Study, tasks: Sequence[Task], sources: Sequence[Task], by_time: bool) -> None:
+    if taught := [source.taught for source in sources if source.taught]:
+        for task in tasks:
+            task.taught = min(taught)
     kinds: defaultdict[tuple[str, str], list[_Leak]] = defaultdict(list)
     for leak in sorted(leak for source in sources for leak in _leaks(study, source)):
         kinds[leak.way, leak.version].append(leak)
@@ -122,11 +125,14 @@ def _share_answers(study: Study, tasks: Sequence[Task]) -> None:
     versions = {version for task in tasks for version in (*task.answers, *task.failures)}
     for version in sorted(v for v in versions if read_by(study.versions[v].form) <= shown):
         for group in alike.values():
-            answer = next((task.answers[version] for task in group if version in task.answers), None)
+            answers = (task.answers[version] for task in group if version in task.answers)
+            answer = min(answers, key=lambda answer: answer.unexplained, default=None)
             failures = [task.failures[version] for task in group if version in task.failures]
             for task in group:
                 if answer:
-                    task.answers.setdefault(version, answer)
+                    own = task.answers.setdefault(version, answer)
+                    if own.unexplained and own.result == answer.result:
+                        task.answers[version] = answer
                     task.failures.pop(version, None)
                 elif failures:
                     task.failures[version] = max(failures, key=lambda failure: failure.at)

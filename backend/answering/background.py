@@ -11,11 +11,12 @@ from backend.label_studio.payloads import read_task
 from backend.store import Store
 from backend.store.jobs import Job
 from backend.sync.intake import observe, refresh
-from blind_policy.exposure import answers_owed
 from blind_policy.ledger import Task
+from blind_policy.rescoring import answers_owed
 from blind_policy.study import Study
 
 _CHECK_AGAIN = 5.0
+_BACKLOG = 1000
 
 
 def prepare_window(store: Store, studio: LabelStudio, answers: Answers, uid: str) -> None:
@@ -36,13 +37,17 @@ def answer_labelled(
     """Asks for the answers that labels lack, and looks again until each is there or hopeless."""
     study, _, tasks = store.tasks.read(uid, [job.task for job in jobs])
     waits = {key: _wait(study, task, store.now()) for key, task in tasks.items()}
-    due = [key for key, wait in waits.items() if wait == 0]
+    owed = {key: answers_owed(study, tasks[key]) for key, wait in waits.items() if wait == 0}
+    busy, due = answers.backlog() > _BACKLOG, []
+    for key, versions in owed.items():
+        task, waits[key] = tasks[key], _CHECK_AGAIN
+        later = busy and all(_urgency(study, task, version) == Urgency.BATCH for version in versions)
+        due += [key] * (not later and not all(answers.is_under_way(uid, v, task) for v in versions))
     found = refresh(store, studio, study, due)
-    for key in due:
-        waits[key] = _CHECK_AGAIN if key in found else None
+    waits |= dict.fromkeys(set(due) - found.keys())
     for task, payload in found.values():
         for version in answers_owed(study, task):
-            answers.request(study, version, task, payload, Urgency.LABELLED)
+            answers.request(study, version, task, payload, _urgency(study, task, version))
     for job in jobs:
         store.jobs.finish(job, waits.get(job.task))
 
@@ -56,7 +61,7 @@ def answer_queued(store: Store, studio: LabelStudio, answers: Answers, uid: str,
     }
     found = refresh(store, studio, study, [key for key in wanted if key not in later])
 
-    def finish(job: Job, _: Future[None]) -> None:
+    def finish(job: Job, _: Future[str]) -> None:
         store.jobs.cancel(job.kind, uid, [job.task])
 
     for job in jobs:
@@ -66,6 +71,12 @@ def answer_queued(store: Store, studio: LabelStudio, answers: Answers, uid: str,
             future.add_done_callback(partial(finish, job))
         else:
             store.jobs.finish(job, _CHECK_AGAIN if job.task in later else None)
+
+
+def _urgency(study: Study, task: Task, version: str) -> Urgency:
+    """Scoring a new version on old labels must not hold up the answer for a new label."""
+    given_under = (study.periods[label.period].version for label in task.labels if not label.before_study)
+    return Urgency.LABELLED if version in given_under else Urgency.BATCH
 
 
 def _wait(study: Study, task: Task, at: int) -> float | None:

@@ -16,13 +16,15 @@ class Urgency(IntEnum):
 
 
 class Pool:
+    """Work gives the reason why it failed, or nothing."""
+
     def __init__(self, size: int) -> None:
         self._size = size
         self._threads = 0
         self._queue: PriorityQueue[tuple[Urgency, int, Hashable]] = PriorityQueue()
         self._order = itertools.count()
         self._lock = threading.Lock()
-        self._work: dict[Hashable, tuple[Callable[[], None], Future[None], Urgency]] = {}
+        self._work: dict[Hashable, tuple[Callable[[], str], Future[str], Urgency]] = {}
 
     def __contains__(self, name: Hashable) -> bool:
         return name in self._work
@@ -30,7 +32,7 @@ class Pool:
     def __len__(self) -> int:
         return len(self._work)
 
-    def submit(self, name: Hashable, work: Callable[[], None], urgency: Urgency) -> Future[None]:
+    def submit(self, name: Hashable, work: Callable[[], str], urgency: Urgency) -> Future[str]:
         with self._lock:
             _, future, queued_as = self._work.get(name) or (work, Future(), None)
             if queued_as is None or urgency < queued_as:
@@ -50,9 +52,9 @@ class Pool:
                     continue
                 work, future, _ = self._work[name]
                 future.set_running_or_notify_cancel()
-            error = None
+            error, outcome = None, ""
             try:
-                work()
+                outcome = work()
             except Exception as raised:
                 error = raised
             with self._lock:
@@ -60,4 +62,4 @@ class Pool:
             if error:
                 future.set_exception(error)
             else:
-                future.set_result(None)
+                future.set_result(outcome)

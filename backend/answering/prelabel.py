@@ -11,6 +11,7 @@ from functools import partial
 from typing import NamedTuple
 
 from backend.answering.answers import worth_asking
+from backend.answering.rationales import await_rationales
 from backend.answering.spending import Estimate, estimate
 from backend.label_studio.client import LabelStudio
 from backend.progress import progress
@@ -44,6 +45,14 @@ def require_model(study: Study) -> None:
         raise UserError(f"Project {study.project} is disconnected; run `blind-policy connect` first.")
     if not study.version:
         raise UserError(f"Project {study.project} has no model that can answer; run `blind-policy doctor`.")
+
+
+def require_twins(study: Study) -> None:
+    if not study.knows_twins:
+        raise UserError(
+            f"The tasks of project {study.project} are still being read again, to find those that show the "
+            "same content; try again in a minute."
+        )
 
 
 def unanswered(store: Store, study: Study, tasks: Iterable[Task]) -> Wanted:
@@ -127,6 +136,9 @@ def try_prompt(store: Store, studio: LabelStudio, study: Study, count: int) -> l
             "Every task is blind or still waits for a blind label, so no answer may be shown yet."
         )
     prelabel(store, study, keys)
+    answered = store.tasks.read(study.uid, keys).tasks.values()
+    terse = (t.key for t in answered if study.version in t.answers and t.answers[study.version].unexplained)
+    await_rationales(store, study.uid, ((key, study.version) for key in terse), _STALLED_SECONDS)
     payloads = {key: payload for key, (_, payload) in refresh(store, studio, study, keys).items()}
     answers = store.tasks.update(
         study.uid, payloads, lambda s, task: (expose_preview(s, task), task.failures.get(s.version))

@@ -1,11 +1,13 @@
 """What the model costs: an estimate before, a meter during, and the total after."""
 
+import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import NamedTuple
 
 from backend.store import Store
 from backend.store.records import ModelHealth
+from backend.store.trials import Used
 from backend.suggesters import REASONS, NoAnswer
 from backend.suggesters.registry import abilities
 from blind_policy.report.model import Usage
@@ -39,21 +41,22 @@ def estimate(store: Store, study: Study, lengths: Sequence[int]) -> Estimate:
         return Estimate(len(lengths), 0, 0, None)
     calls, _, replied = store.records.spent(study.uid)
     images = sum(item.kind == "image" for item in version.form.inputs) * _IMAGE_TOKENS
-    characters = len(version.prompt) * len(lengths) + sum(lengths)
+    characters = (len(version.prompt) + len(version.examples)) * len(lengths) + sum(lengths)
     prompts = characters // _CHARACTERS_PER_TOKEN + images * len(lengths)
     replies = round(len(lengths) * (replied / calls if calls and replied else _REPLY_TOKENS))
     return Estimate(len(lengths), prompts, replies, study.settings.cost(prompts, replies))
 
 
 @contextmanager
-def meter(store: Store, study: Study, characters: int) -> Iterator[Callable[[int, int], None]]:
+def meter(store: Store, study: Study, version: str, characters: int) -> Iterator[Callable[[int, int], None]]:
     """Charges a guess up front, so that calls that run together cannot all slip under the budget.
 
-    A call that times out may be billed though no usage comes back, so there the guess stands.
+    A call that times out may be billed though no usage comes back, so there the guess stands. A call
+    that is not for an answer has no `version`.
     """
     budget = study.settings.budget if characters else 0
     held = _guess(store, study, characters) if budget else (0, 0)
-    actual = [0, 0, 0]
+    actual, began = [0, 0, 0], time.monotonic()
 
     def used(input_tokens: int, output_tokens: int) -> None:
         actual[:] = 1, input_tokens, output_tokens
@@ -70,6 +73,10 @@ def meter(store: Store, study: Study, characters: int) -> Iterator[Callable[[int
     finally:
         if any(actual) or any(held):
             store.records.spend(study.uid, actual[0], actual[1] - held[0], actual[2] - held[1])
+        if version and any(actual):
+            store.trials.use(
+                study.uid, version, Used._make([*actual, round((time.monotonic() - began) * 1000)])
+            )
 
 
 def _guess(store: Store, study: Study, characters: int) -> tuple[int, int]:

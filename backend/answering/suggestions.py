@@ -64,7 +64,7 @@ def suggest(
 
 def _ask(
     answers: Answers, study: Study, tasks: dict[str, Task], payloads: dict[str, TaskPayload]
-) -> list[Future[None]]:
+) -> list[Future[str]]:
     """A withheld answer is computed too, to compare the label with, but nobody waits for it."""
     awaited = []
     for task in sorted(tasks.values(), key=lambda task: is_withheld(study, task)):
@@ -78,7 +78,7 @@ def _ask(
     return awaited
 
 
-def _wait(futures: Collection[Future[None]], seconds: float) -> None:
+def _wait(futures: Collection[Future[str]], seconds: float) -> None:
     if futures and _waiting.acquire(blocking=False):
         try:
             wait(futures, seconds)

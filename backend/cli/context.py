@@ -10,6 +10,7 @@ from tempfile import NamedTemporaryFile
 from typing import IO
 
 from backend.cli.progress import ProgressLine
+from backend.formats.text import printable
 from backend.progress import watched_by
 from blind_policy.errors import UserError
 lazy from backend.bootstrap import Services
@@ -30,15 +31,24 @@ def open_services() -> Iterator[Services]:
         line.stop()
 
 
-def confirm(plan: object, arguments: Namespace, harmless: bool = False) -> None:
-    """Prints what is about to happen, and asks only a person at a terminal. A dry run ends here."""
-    print(plan, flush=True)
+def confirm(plan: object, arguments: Namespace, harmless: bool = False, aside: bool = False) -> None:
+    """Prints what is about to happen, and asks only a person at a terminal. A dry run ends here.
+
+    It goes `aside`, to standard error, where standard output is for a result that a program may read.
+    """
+    stream = sys.stderr if aside and not arguments.dry_run else sys.stdout
+    print(*map(printable, str(plan).splitlines()), sep="\n", file=stream, flush=True)
     if arguments.dry_run:
         sys.exit(0)
     if sys.stdin.isatty() and not (arguments.yes or harmless):
-        print("Go on? [y/N] ", end="", flush=True)
+        print("Go on? [y/N] ", end="", file=stream, flush=True)
         if sys.stdin.readline().strip().lower() not in ("y", "yes"):
             raise UserError("Nothing was done.")
+
+
+def write_out(path: Path, text: str) -> None:
+    with writing(path) as file:
+        file.write(text.encode(errors="replace"))
 
 
 @contextmanager

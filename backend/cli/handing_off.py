@@ -4,14 +4,21 @@ from argparse import Namespace
 
 from backend.answering import prelabel as prelabelling
 from backend.bootstrap import Services
+from backend.cli.choosing import take_answers
 from backend.cli.context import confirm, open_services
 from backend.formats.text import printable
 from backend.suggesters import REASONS
+from backend.worker.operations import Order
 from blind_policy.certification.handing import is_finished
 from blind_policy.errors import UserError
 
 
 def prelabel(arguments: Namespace) -> None:
+    if arguments.file or arguments.from_predictions:
+        take_answers(arguments)
+        return
+    if arguments.match or arguments.model_version or arguments.skip_bad_rows:
+        raise UserError("--match, --model-version and --skip-bad-rows go with --from or --from-predictions.")
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
         services.reconcile(uid)
@@ -53,7 +60,7 @@ def handoff(arguments: Namespace) -> None:
         uid = services.store.studies.uid_of(arguments.project)
         if arguments.undo:
             if arguments.dry_run:
-                confirm(services.preview(uid, "undo", arguments.round), arguments)
+                confirm(services.preview(uid, "undo", Order(arguments.round)), arguments)
             print(services.undo_handoff(uid, arguments.round))
             return
         plan = services.plan_handoff(uid)

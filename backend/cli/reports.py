@@ -5,7 +5,7 @@ from argparse import Namespace
 from functools import partial
 from pathlib import Path
 
-from backend.cli.context import open_services, writing
+from backend.cli.context import open_services, write_out
 from backend.datasets.reading import certificate_of_file, replay_file, report_file
 from backend.formats import render
 from backend.label_studio import LabelStudioError
@@ -17,7 +17,7 @@ lazy from backend.datasets.joining import report_joined
 
 
 def report(arguments: Namespace) -> None:
-    _print(arguments, render(_report(arguments.source, arguments.project), arguments.format))
+    write_out(arguments.output, render(_report(arguments.source, arguments.project), arguments.format))
 
 
 def _report(source: str, project: int | None) -> Report:
@@ -38,29 +38,24 @@ def certificate(arguments: Namespace) -> None:
             proof = prove(services.store.studies.get(uid), services.store.tasks.scan(uid), arguments.round)
     else:
         proof = certificate_of_file(Path(arguments.source), arguments.round)
-    _print(arguments, render(proof, arguments.format))
+    write_out(arguments.output, render(proof, arguments.format))
     proof.require_valid()
 
 
 def plan(arguments: Namespace) -> None:
     with open_services() as services:
-        _print(
-            arguments,
+        write_out(
+            arguments.output,
             render(services.plan_routes(_up_to_date(services, arguments.project)), arguments.format),
         )
 
 
 def replay(arguments: Namespace) -> None:
     settings = Settings().changed(dict(arguments.settings))
-    _print(
-        arguments,
+    write_out(
+        arguments.output,
         render(replay_file(arguments.file, settings, arguments.runs, arguments.seed), arguments.format),
     )
-
-
-def _print(arguments: Namespace, text: str) -> None:
-    with writing(arguments.output) as file:
-        file.write(text.encode(errors="replace"))
 
 
 def _up_to_date(services: Services, project: int) -> str:

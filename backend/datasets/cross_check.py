@@ -96,7 +96,9 @@ def _follows(header: Header, stated: ExportedLabel, judged: Judged) -> bool:
         if record.covered and not is_corrected(label) and not marked:
             return False
         return (stated.annotation, stated.first, stated.final) == (label.id, first, derived.final)
-    if header.study.knows_twins and may_disclose(record):
+    # Format 2 compared a label with no answer but that of the version in use when it was given.
+    rescored = header.format == 2 and stated.reason == "no_model_answer"
+    if header.study.knows_twins and may_disclose(record) and not rescored:
         return stated == derived
     # The class depends on answers that the file withholds.
     names = ("annotation", "annotator", "first", "final", "machine", "revoked")

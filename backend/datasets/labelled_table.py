@@ -26,12 +26,12 @@ def read_labelled(file: IO[bytes]) -> tuple[list[Case], list[frozenset[str]]]:
             )
         spellings.check(line, "label", human, model)
         said, text = frozenset(filter(None, [model])), plainly(text)
-        cases.append(Case(str(len(cases)), said, _confidence(line, confidence), hash_words(text), text))
+        cases.append(Case(str(len(cases)), said, read_confidence(line, confidence), hash_words(text), text))
         truths.append(frozenset([human]))
     return cases, truths
 
 
-def _confidence(line: int, text: str) -> float | None:
+def read_confidence(line: int, text: str) -> float | None:
     """Only the order of the confidences matters, so they may be on any scale."""
     if text.lower() in ("", "nan", "na", "n/a", "null", "none"):
         return None

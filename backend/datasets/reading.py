@@ -28,18 +28,19 @@ _COMMENTED_JSON = re.compile(rb"(?:(?://|#)[^\n]*+\s*+|(?>/\*.*?\*/)\s*+)++(?:\[
 
 
 @contextmanager
-def opened(path: Path) -> Iterator[IO[bytes]]:
-    """Turns whatever goes wrong while the file is read into one sentence."""
+def opened(stored: Path, name: str = "") -> Iterator[IO[bytes]]:
+    """Turns whatever goes wrong while the file is read into one sentence. An upload has a `name`."""
+    path = name or stored
     # Collecting takes half the time of decoding, and decoded JSON has no cycles to collect.
     gc.disable()
     try:
-        with path.open("rb") as file:
+        with stored.open("rb") as file:
             yield cast(IO[bytes], gzip.GzipFile(fileobj=file)) if file.peek(2)[:2] == b"\x1f\x8b" else file
     except msgspec.ValidationError as error:
         # A position counts from the start of a block, so only the field's name is of use.
         fault, _, place = str(error).partition(" - at ")
-        name = re.findall(r"\.(\w+)", place)[-1:]
-        field = f"{fault} for `{name[0]}`" if name else fault
+        last = re.findall(r"\.(\w+)", place)[-1:]
+        field = f"{fault} for `{last[0]}`" if last else fault
         raise UserError(f"{path} is not a Label Studio JSON export ({field}); {_EXPORT_JSON}.") from None
     except (msgspec.DecodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
         cut_off = isinstance(error, EOFError) or "truncated" in str(error)
@@ -60,7 +61,7 @@ def opened(path: Path) -> Iterator[IO[bytes]]:
 def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) -> Report:
     """`plain` takes over a Label Studio export, where there is a store to join it to."""
     with opened(path) as file:
-        if _is_table(path, file):
+        if is_table(path, file):
             if plain:
                 raise UserError(f"--project needs a Label Studio JSON export, and {path} is not one.")
             report = report_table(file)
@@ -80,7 +81,7 @@ def report_file(path: Path, plain: Callable[[IO[bytes]], Report] | None = None) 
 
 def replay_file(path: Path, settings: Settings, runs: int, seed: int) -> Replay:
     with opened(path) as file:
-        if not _is_table(path, file):
+        if not is_table(path, file):
             raise UserError(f"{path} is JSON; a replay needs a CSV table with human_label and model_label.")
         cases, truths = read_labelled(file)
     return replay(settings, cases, truths, runs, seed)
@@ -88,12 +89,12 @@ def replay_file(path: Path, settings: Settings, runs: int, seed: int) -> Replay:
 
 def certificate_of_file(path: Path, number: int | None = None) -> Certificate:
     with opened(path) as file:
-        if _is_table(path, file):
+        if is_table(path, file):
             raise UserError(f"{path} is not JSON; a certificate needs the JSON from `blind-policy export`.")
         return prove_own_export(file, number)
 
 
-def _is_table(path: Path, file: IO[bytes]) -> bool:
+def is_table(path: Path | str, file: IO[bytes]) -> bool:
     """Or else it is a JSON array. Raises if it can be neither."""
     start = file.read(4096).removeprefix(b"\xef\xbb\xbf").lstrip()
     file.seek(0)

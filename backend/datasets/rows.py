@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from typing import IO
 
@@ -17,7 +18,7 @@ def read_rows(
 ) -> Iterator[tuple[int, list[str]]]:
     """Each row's line number and cells. An `optional` column that the table lacks is empty."""
     text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
-    skipped, delimiter, header = _find_header(text, columns)
+    skipped, delimiter, header = _find_header(text, [[name] for name in columns])
     if twice := [name for name in (*columns, *optional) if header.count(name) > 1]:
         raise UserError(f"The header has the column {twice[0]} twice; remove one.")
     places = [header.index(name) if name in header else None for name in (*columns, *optional)]
@@ -44,25 +45,40 @@ def read_rows(
         ) from None
 
 
+def header_of(file: IO[bytes], columns: Sequence[Sequence[str]]) -> list[str]:
+    """Of a table that has each of the columns under one of its names. The file is left at its start."""
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", newline="")
+    *_, header = _find_header(text, columns)
+    text.detach().seek(0)
+    return header
+
+
+@lru_cache(maxsize=1024)
+def column_name(cell: str) -> str:
+    return re.sub(r"[\s_-]+", "_", cell.strip().lower())
+
+
 def _names(cells: list[str]) -> list[str]:
-    return [re.sub(r"[\s_-]+", "_", cell.strip().lower()) for cell in cells]
+    return [*map(column_name, cells)]
 
 
-def _find_header(text: IO[str], columns: Sequence[str]) -> tuple[int, str, list[str]]:
+def _find_header(text: IO[str], columns: Sequence[Sequence[str]]) -> tuple[int, str, list[str]]:
     """The header's line number, its separator and its names. A title may stand above it."""
     best: list[str] = []
+    known = {"annotation_id"}.union(*columns)
     for number, line in enumerate(islice(iter(lambda: text.readline(100_000), ""), _HEADER_WITHIN), 1):
         for delimiter in ",;\t|":
             names = _names(
                 next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True), [])
             )
-            if set(columns) <= set(names):
+            if all(set(spellings) & set(names) for spellings in columns):
                 return number, delimiter, names
-            best = max(best, names, key=lambda found: len({*columns, "annotation_id"}.intersection(found)))
+            best = max(best, names, key=lambda found: len(known.intersection(found)))
     if "annotation_id" in best and "condition" not in best:
         raise UserError(
             "This is Label Studio's CSV export, which drops every trace of a suggestion; export the "
             "project as JSON instead."
         )
-    missing = ", ".join(name for name in columns if name not in best)
-    raise UserError(f"A table needs the columns {', '.join(columns)}; this one lacks {missing}.")
+    missing = ", ".join(" or ".join(names) for names in columns if not set(names) & set(best))
+    needed = ", ".join(names[0] for names in columns)
+    raise UserError(f"A table needs the columns {needed}; this one lacks {missing}.")

@@ -1,17 +1,20 @@
-"""The report and the certificate as text, Markdown, HTML, CSV and JSON."""
+"""Reports, certificates and other results as text, Markdown, HTML, CSV and JSON."""
 
 lazy import msgspec
 
 lazy from backend.formats.certificate import certificate_document
+lazy from backend.formats.choosing import comparison_document, confusions_document
 lazy from backend.formats.html import page
 lazy from backend.formats.markdown import render as as_markdown
 lazy from backend.formats.planning import plan_document, replay_document
 lazy from backend.formats.report import report_document
 lazy from backend.formats.spreadsheet import render as as_csv
 lazy from backend.formats.text import render as as_text
+lazy from backend.reporting.confusions import Confusions
 lazy from blind_policy.certification.certificate import Certificate
 lazy from blind_policy.certification.partial.replay import Replay
 lazy from blind_policy.certification.routes import Plan
+lazy from blind_policy.comparing.comparison import Comparison
 lazy from blind_policy.report import Report
 
 MEDIA_TYPES = frozendict(
@@ -19,7 +22,10 @@ MEDIA_TYPES = frozendict(
 )
 
 
-def render(subject: Report | Certificate | Plan | Replay, kind: str) -> str:
+type Subject = Report | Certificate | Plan | Replay | Comparison | Confusions
+
+
+def render(subject: Subject, kind: str) -> str:
     if kind == "json":
         return msgspec.json.format(msgspec.json.encode(subject)).decode() + "\n"
     if kind == "csv":
@@ -28,8 +34,14 @@ def render(subject: Report | Certificate | Plan | Replay, kind: str) -> str:
         document = report_document(subject, anonymous=kind == "markdown")
     elif isinstance(subject, Certificate):
         document = certificate_document(subject)
+    elif isinstance(subject, Plan):
+        document = plan_document(subject)
+    elif isinstance(subject, Comparison):
+        document = comparison_document(subject)
+    elif isinstance(subject, Confusions):
+        document = confusions_document(subject)
     else:
-        document = plan_document(subject) if isinstance(subject, Plan) else replay_document(subject)
+        document = replay_document(subject)
     if kind == "html":
         return page("report.html", document=document)
     return as_markdown(document) if kind == "markdown" else as_text(document)

@@ -20,8 +20,20 @@ class Value(NamedTuple):
 
 
 class Table(NamedTuple):
+    """The cells of one with `prose` are too long to stand side by side in a terminal."""
+
     header: list[str]
     rows: list[list[Value]]
+    prose: bool = False
+
+
+class Lines(NamedTuple):
+    """Text whose line breaks matter, as in a diff."""
+
+    lines: list[str]
+
+
+Blocks = list[str | Table | Lines]
 
 
 class Figure(NamedTuple):
@@ -35,7 +47,7 @@ class Figure(NamedTuple):
 
 class Section(NamedTuple):
     title: str
-    blocks: list[str | Table]
+    blocks: Sequence[str | Table | Lines]
 
 
 class Document(NamedTuple):

@@ -9,7 +9,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from backend.formats.document import Table
+from backend.formats.document import Lines, Table
 
 
 @cache
@@ -38,6 +38,7 @@ _templates = Environment(
 )
 _templates.globals.update(asset=_asset, content_policy=content_policy)
 _templates.tests["table"] = lambda block: isinstance(block, Table)
+_templates.tests["lines"] = lambda block: isinstance(block, Lines)
 _templates.filters["axis"] = lambda fraction: f"{fraction * 100:.1f}%"
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from backend.formats.certificate import estimates_of
-from backend.formats.document import Bar, Document, Figure, Section, Table, Value, table
+from backend.formats.document import Bar, Blocks, Document, Figure, Section, Value, table
+from backend.formats.figures import NONE, number, percent, points, share
 from backend.suggesters import REASONS as FAILURES
 from blind_policy.classification import REASONS
 from blind_policy.estimates import Interval
@@ -13,11 +14,9 @@ from blind_policy.report import Report
 from blind_policy.report.agreement import Arm, Gap, Part
 from blind_policy.report.model import Figures
 
-Blocks = list[str | Table]
 Rows = list[list[str | Value]]
 
 _ROWS = 30
-_NONE = "-"
 _ESTIMATES = {
     "adjusted_gap": "Gap within annotator",
     "assigned_gap": "Gap by assigned arm",
@@ -39,6 +38,7 @@ def report_document(report: Report, anonymous: bool = False) -> Document:
         replace(a, name=f"Annotator {n}") if anonymous else a for n, a in enumerate(report.by_annotator, 1)
     ]
     sections = {
+        "The model version has changed": change_blocks(report),
         "Handoff": _handoff(report),
         "Further estimates": _estimates(report),
         "Is the study sound?": _soundness(report),
@@ -73,7 +73,7 @@ def headline(figures: Figures) -> list[Figure]:
         detail = (
             figures.missing.get(name) or f"{arm.low:.1%} to {arm.high:.1%}; {arm.agree:,} of {arm.n:,} labels"
         )
-        return Figure(f"{name.capitalize()} agreement", _percent(arm.agreement), detail, _arm(arm, name).bar)
+        return Figure(f"{name.capitalize()} agreement", percent(arm.agreement), detail, _arm(arm, name).bar)
 
     gap, accept = figures.gap, figures.shown.accept_rate
     detail = figures.missing.get("gap", "")
@@ -90,40 +90,24 @@ def headline(figures: Figures) -> list[Figure]:
     return [
         arm("blind", figures.blind),
         arm("shown", figures.shown),
-        Figure("Anchoring gap", f"{gap.value * 100:+.1f} points" if gap else _NONE, detail, _gap(gap).bar),
-        Figure("Accept rate", _percent(accept), accepted),
+        Figure("Anchoring gap", f"{gap.value * 100:+.1f} points" if gap else NONE, detail, _gap(gap).bar),
+        Figure("Accept rate", percent(accept), accepted),
     ]
-
-
-def _percent(value: float | None) -> str:
-    return _NONE if value is None else f"{value:.1%}"
-
-
-def _number(value: float | None, places: int = 2) -> str:
-    return _NONE if value is None else f"{value:,.{places}f}"
-
-
-def _share(interval: Interval | None, series: str = "blind") -> Value:
-    if interval is None:
-        return Value(_NONE)
-    text = f"{interval.value:.0%} ({interval.low * 100:.0f} to {interval.high * 100:.0f})"
-    return Value(text, Bar(interval.value, interval.low, interval.high, series))
 
 
 def _arm(arm: Arm, series: str) -> Value:
     if arm.agreement is None or arm.low is None or arm.high is None:
-        return Value(_NONE)
-    text, bar = _share(Interval(arm.agreement, arm.low, arm.high), series)
+        return Value(NONE)
+    text, bar = share(Interval(arm.agreement, arm.low, arm.high), series)
     return Value(f"{text}, n={arm.n:,}", bar)
 
 
 def _gap(gap: Gap | None) -> Value:
     """Drawn on an axis from -25 to +75 points."""
     if gap is None:
-        return Value(_NONE)
+        return Value(NONE)
     value, low, high = (min(1.0, max(0.0, point + 0.25)) for point in (gap.value, gap.low, gap.high))
-    text = f"{round(gap.value * 100):+} ({round(gap.low * 100):+} to {round(gap.high * 100):+})"
-    return Value(text, Bar(value, low, high, "gap", zero=0.25))
+    return Value(points(gap), Bar(value, low, high, "gap", zero=0.25))
 
 
 def _part(part: Part) -> list[str | Value]:
@@ -150,7 +134,7 @@ def _estimates(report: Report) -> Blocks:
         "Would-be disagreements turned, net": None if report.turned is None else f"{report.turned:.0%}",
     }
     if report.blind.kappa is not None or report.shown.kappa is not None:
-        rows["Cohen's kappa"] = f"{_number(report.blind.kappa)} blind, {_number(report.shown.kappa)} shown"
+        rows["Cohen's kappa"] = f"{number(report.blind.kappa)} blind, {number(report.shown.kappa)} shown"
     if relabels.revealed:
         rows["Relabels after a reveal"] = (
             f"{relabels.n:,} of {relabels.revealed:,} revealed disagreements changed, {relabels.switched:,} "
@@ -158,18 +142,20 @@ def _estimates(report: Report) -> Blocks:
         )
     if pace:
         rows["Typical seconds per label"] = (
-            f"{_number(pace.blind_seconds, 1)} blind, {_number(pace.shown_seconds, 1)} shown"
+            f"{number(pace.blind_seconds, 1)} blind, {number(pace.shown_seconds, 1)} shown"
         )
     if pace and pace.ratio:
         rows["Time that a suggestion saves"] = (
-            f"{_number(pace.saved_seconds, 1)} s, or {1 - pace.ratio.value:.0%} "
+            f"{number(pace.saved_seconds, 1)} s, or {1 - pace.ratio.value:.0%} "
             f"({1 - pace.ratio.high:.0%} to {1 - pace.ratio.low:.0%})"
         )
     if report.drawn.n:
         rows["On the tasks that rounds and audits chose"] = _arm(report.drawn, "blind")
+    if report.earlier.n:
+        rows["On the labels from before the study"] = _arm(report.earlier, "blind")
     if report.verify.n:
         rows["Verified after the handoff"] = (
-            f"{_arm(report.verify, 'shown').text}; accept rate {_percent(report.verify.accept_rate)}"
+            f"{_arm(report.verify, 'shown').text}; accept rate {percent(report.verify.accept_rate)}"
         )
     return _limited(["Estimate", "Value"], [[name, value] for name, value in rows.items() if value])
 
@@ -196,8 +182,8 @@ def _soundness(report: Report) -> Blocks:
 def _annotators(report: Report) -> Blocks:
     rows: Rows = []
     for one in sorted(report.by_annotator, key=lambda a: a.habit not in ("rubber_stamping", "anchored")):
-        seconds = f"{_number(one.blind_seconds, 1)} / {_number(one.accept_seconds, 1)}"
-        rows.append([*_part(one), _percent(one.shown.accept_rate), seconds, one.habit.replace("_", "-")])
+        seconds = f"{number(one.blind_seconds, 1)} / {number(one.accept_seconds, 1)}"
+        rows.append([*_part(one), percent(one.shown.accept_rate), seconds, one.habit.replace("_", "-")])
     header = ["Annotator", "Blind", "Shown", "Gap, points", "Accepts", "Seconds, blind / accept", "Habit"]
     return _limited(header, rows, 50)
 
@@ -217,9 +203,9 @@ def _ceiling(report: Report) -> Blocks:
     if (ceiling := report.ceiling) is None:
         return []
     rows: Rows = [
-        ["People with each other", _share(ceiling.human_human)],
-        ["People with the model", _share(ceiling.model_human)],
-        ["Krippendorff's alpha, people only", _number(ceiling.alpha)],
+        ["People with each other", share(ceiling.human_human)],
+        ["People with the model", share(ceiling.model_human)],
+        ["Krippendorff's alpha, people only", number(ceiling.alpha)],
     ]
     if test := ceiling.alt_test:
         result = (
@@ -231,15 +217,15 @@ def _ceiling(report: Report) -> Blocks:
 
 
 def _shares(report: Report) -> Blocks:
-    several = len({share.control for share in report.shares}) > 1
+    several = len({one.control for one in report.shares}) > 1
     rows: Rows = []
-    for s in sorted(report.shares, key=lambda share: -max(share.blind or 0, share.model or 0)):
+    for s in sorted(report.shares, key=lambda one: -max(one.blind or 0, one.model or 0)):
         name = f"{s.control}: {s.label}" if several else s.label
-        rows.append([name, *map(_percent, (s.blind, s.shown, s.model)), _share(s.corrected)])
+        rows.append([name, *map(percent, (s.blind, s.shown, s.model)), share(s.corrected)])
     if not rows:
         return []
     scope = (
-        f"These shares describe the {max(share.tasks for share in report.shares):,} labelled tasks alone, "
+        f"These shares describe the {max(one.tasks for one in report.shares):,} labelled tasks alone, "
         "not the corpus: the tasks that people have not reached may differ."
     )
     return [scope, *_limited(["Label", "Blind labels", "Shown labels", "Model", "Corrected (PPI++)"], rows)]
@@ -249,11 +235,35 @@ def _calibration(report: Report) -> Blocks:
     if report.calibration is None:
         return []
     rows: Rows = [
-        [f"{band.at_least:.0%}", f"{band.n:,}", f"{band.confidence:.0%}", _share(band.agreement)]
+        [f"{band.at_least:.0%}", f"{band.n:,}", f"{band.confidence:.0%}", share(band.agreement)]
         for band in report.calibration.bands
     ]
     error = f"Confidence is off by {report.calibration.error * 100:.0f} points on average."
     return [table(["Confidence from", "Blind labels", "Mean confidence", "Agreement"], *rows), error]
+
+
+def change_blocks(report: Report) -> Blocks:
+    if (change := report.change) is None:
+        return []
+    said = [change.cause]
+    if change.unassisted:
+        said.append(
+            f"It has been scored on {change.scored:,} of the {change.unassisted:,} unassisted labels."
+        )
+    if change.scored < change.unassisted and (usage := report.usage) and usage.waiting:
+        held_up = f", but {usage.problem}" if usage.problem else ""
+        said.append(f"{usage.waiting:,} tasks are waiting for its answer{held_up}.")
+    elif change.scored < change.unassisted:
+        said.append(
+            "The others were given with other choices or other data on screen, or are on tasks that were "
+            "deleted, that it could not answer or that its prompt was tuned on."
+        )
+    if change.difference:
+        said.append(
+            f"On the {change.n:,} labels that score both, its agreement differs from that of "
+            f"{change.previous} by {points(change.difference, 1)} points."
+        )
+    return [" ".join(said), "Shown labels stay with the version that was shown."]
 
 
 def _versions(report: Report) -> Blocks:
@@ -263,7 +273,7 @@ def _versions(report: Report) -> Blocks:
 
 def _classes(report: Report) -> Blocks:
     lowest = sorted(report.classes.items(), key=lambda pair: pair[1].recall.value)
-    rows: Rows = [[name, f"{one.n:,}", _share(one.recall), _share(one.precision)] for name, one in lowest]
+    rows: Rows = [[name, f"{one.n:,}", share(one.recall), share(one.precision)] for name, one in lowest]
     return _limited(["Class", "Unassisted labels", "Recall", "Precision"], rows)
 
 

@@ -19,9 +19,15 @@ def render(document: Document) -> str:
     if document.figures:
         lines += ["", *(f"  {f.name:<17}{f.value:<14}{printable(f.detail)}" for f in document.figures)]
     for section in document.sections:
-        lines += ["", section.title]
+        lines += ["", printable(section.title)]
         for number, block in enumerate(section.blocks):
-            lines += ["", *_table(block)][not number :] if isinstance(block, Table) else _wrap(block, "  ")
+            if isinstance(block, str):
+                lines += _wrap(block, "  ")
+            else:
+                own = (
+                    _table(block) if isinstance(block, Table) else [f"  {printable(x)}" for x in block.lines]
+                )
+                lines += ["", *own][not number :]
     return "\n".join(lines) + "\n"
 
 
@@ -32,6 +38,9 @@ def _wrap(text: str, indent: str = "") -> list[str]:
 
 
 def _table(table: Table) -> list[str]:
+    if table.prose:
+        cells = (pair for row in table.rows for pair in enumerate(zip(table.header, row, strict=True)))
+        return [x for n, (name, cell) in cells for x in _wrap(f"{name}: {cell.text}", "    " if n else "  ")]
     rows = [
         [*map(printable, row)] for row in (table.header, *([cell.text for cell in row] for row in table.rows))
     ]

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from backend.answering.prelabel import Wanted, prelabel, unanswered
+from backend.answering.prelabel import Wanted, prelabel, require_twins, unanswered
 from backend.handoff.handed_tasks import finish_tasks, still_served
 from backend.handoff.machine_labels import patiently, select_our_model, write_labels
-from backend.handoff.opening import require_twins
 from backend.handoff.rounds import handoff_of, load_round, model_problem, step, step_held
 from backend.label_studio.client import LabelStudio
 from backend.store import Store

@@ -4,7 +4,7 @@ import secrets
 from functools import partial
 from typing import NamedTuple
 
-from backend.answering.prelabel import Wanted, prelabel, require_model, unanswered
+from backend.answering.prelabel import Wanted, prelabel, require_model, require_twins, unanswered
 from backend.answering.spending import estimate
 from backend.handoff.rounds import load_round, load_rounds, step_held
 from backend.label_studio.client import LabelStudio
@@ -80,14 +80,6 @@ def plan_round(
         partial = best_round(study, prospect).name == "partial_round"
     rounds.check_protected(study, partial, prospect.found)
     return RoundPlan(len(population), partial, unanswered(store, study, population if partial else []))
-
-
-def require_twins(study: Study) -> None:
-    if not study.knows_twins:
-        raise UserError(
-            f"The tasks of project {study.project} are still being read again, to find those that show the "
-            "same content; try again in a minute."
-        )
 
 
 def _require_blindness(study: Study) -> None:

@@ -63,7 +63,7 @@ def connect(
         study = store.studies.get(project.uid)
         source_facts = _vet(sources, replace(study, **project_facts(project)), values)
         # Label Studio tests the backend through /setup, which has to know the model by then.
-        early = ("model", "source_url") if study.periods else values
+        early = ("model", "source_url", "source_file") if study.periods else values
         first = {name: value for name, value in values.items() if name in early}
         undo.callback(change_study, store, study.uid, {name: getattr(study.settings, name) for name in first})
         study = change_study(store, study.uid, first, **source_facts)

@@ -14,6 +14,7 @@ from backend.suggesters.versions import answerable
 from backend.sync.intake import observe
 from backend.sync.rollback import changed_after
 from blind_policy.assignment import draw, drawing, enters_draw, opening_cut
+from blind_policy.earlier import earlier_labels
 from blind_policy.exposure import presume_exposed
 from blind_policy.ledger import Sighting, Task
 from blind_policy.study import Study
@@ -35,6 +36,8 @@ def pin_blind_set(
             sightings.append(seen := read_task(task, study, asked_at, True))
             for label in seen.labels:
                 label.before_study = True
+                # An edit after today must not change what it said when the study began.
+                label.first = label.first or (label.update if label.made_by != "prediction" else None)
             # What the earlier study recorded may be lost, or behind, so Label Studio's traces count too.
             if left and (seen.labels or changed_after(task, 0) or exposed & {seen.key, *seen.contents}):
                 seen.used = True
@@ -59,6 +62,8 @@ def pin_blind_set(
             f"Found {sum(groups):,} twins, which are tasks that show the same content, in {len(groups):,} "
             "groups. Each group shares one arm and one answer."
         )
+    if count := sum(len(earlier_labels(study, task)) for task in tasks.values() if task.labels):
+        warnings.append(_about_earlier_labels(study, count))
     unfit = {
         "an earlier study may have exposed": [seen for seen in sightings if seen.key in doubted],
         "already carry labels or predictions": [
@@ -69,6 +74,16 @@ def pin_blind_set(
     warnings += [
         f"Tasks that {why} cannot be blind: {_named(found)}." for why, found in unfit.items() if found
     ]
+
+
+def _about_earlier_labels(study: Study, count: int) -> str:
+    found = f"{count:,} labels from before today have no trace of a prediction."
+    if study.settings.earlier_labels == "unassisted":
+        return f"{found} They will score the model."
+    return (
+        f"{found} If they were given without suggestions, the setting earlier_labels=unassisted lets them "
+        "score the model, compare others and plan."
+    )
 
 
 def _follow(store: Store, uid: str, left: Left) -> Study:

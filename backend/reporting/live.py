@@ -1,19 +1,26 @@
 """The report of a live study."""
 
+import time
+
 from msgspec import Struct
 
 from backend.answering.spending import usage_of
-from backend.clock import comes_true, iso
+from backend.clock import iso
 from backend.handoff.rounds import handoff_of, step
 from backend.label_studio.client import LabelStudio
+from backend.progress import progress
 from backend.store import Store
 from backend.store.records import Names, Progress
+from backend.sync.notes import ask_for_rationales
 from backend.sync.reconcile import reconcile
 from blind_policy.classification import classify
-from blind_policy.exposure import answers_owed, expose_export, may_disclose
+from blind_policy.exposure import expose_export, may_disclose
 from blind_policy.ledger import Task
 from blind_policy.report import Report, build_report
+from blind_policy.rescoring import answers_owed
 from blind_policy.study import Study
+
+_AWAITED, _QUIET_SECONDS, _LONGEST_SECONDS = 2000, 5, 20
 
 
 class Disagreement(Struct):
@@ -36,24 +43,27 @@ def live_report(store: Store, studio: LabelStudio, uid: str) -> Report:
 
 def bring_up_to_date(store: Store, studio: LabelStudio, uid: str) -> None:
     reconcile(store, studio, uid)
-    _await_answers(store, uid, seconds=5)
+    _await_answers(store, uid)
     step(store, studio, uid)
 
 
-def _await_answers(store: Store, uid: str, seconds: float) -> None:
-    """Gives the worker a moment for labels that were only just found, and whose answers it lacks."""
-    keys = store.jobs.waiting("answer", uid) if store.jobs.worker_runs() else []
-
-    def answered() -> bool:
+def _await_answers(store: Store, uid: str) -> None:
+    """Gives the worker a moment for labels that lack an answer, and longer while it is getting on."""
+    keys = store.jobs.waiting("answer", uid)[:_AWAITED] if store.jobs.worker_runs() else []
+    total, began = len(keys), time.monotonic()
+    moved_at = began
+    while keys and time.monotonic() < min(moved_at + _QUIET_SECONDS, began + _LONGEST_SECONDS):
         study, _, tasks = store.tasks.read(uid, keys)
-        return not any(answers_owed(study, task) - task.failures.keys() for task in tasks.values())
-
-    comes_true(answered, seconds, 0.1)
+        left = [key for key, task in tasks.items() if answers_owed(study, task) - task.failures.keys()]
+        moved_at, keys = time.monotonic() if len(left) < len(keys) else moved_at, left
+        if keys or time.monotonic() > began + 0.1:
+            progress("Scoring the model on the labels", total - len(keys), total)
+        time.sleep(0.1 * bool(keys))
 
 
 def disagreements(store: Store, uid: str, count: int = 20) -> list[Disagreement]:
     """The latest. Showing one is an exposure, and is recorded as one."""
-    names = store.records.get(uid, Names).by_id
+    names, unexplained = store.records.get(uid, Names).by_id, set[tuple[str, str]]()
 
     def disclose(study: Study, task: Task) -> list[Disagreement]:
         if task.drawn or task.deleted or not (study.knows_twins and may_disclose(task)):
@@ -65,7 +75,9 @@ def disagreements(store: Store, uid: str, count: int = 20) -> list[Disagreement]
                 words = study.versions[outcome.version].form.words
                 sides = words(outcome.result), words(answer.result)
                 found.append(Disagreement(task.id, names.get(person, person), *sides, answer.rationale))
+                unexplained.update([(task.key, outcome.version)] * answer.unexplained)
         return found
 
     listed = store.tasks.update(uid, store.records.disagreements(uid, count), disclose)
+    ask_for_rationales(store, uid, unexplained)
     return [disagreement for found in listed.values() for disagreement in found]

@@ -11,6 +11,7 @@ from backend.store.records import Records
 from backend.store.remains import Remains
 from backend.store.studies import Studies
 from backend.store.tasks import Tasks
+from backend.store.trials import Trials
 from backend.tuning import Tuning
 
 __all__ = ["UNAVAILABLE", "Store"]
@@ -23,6 +24,7 @@ class Store:
         self.studies = Studies(self.redis, clock)
         self.records = Records(self.redis)
         self.tasks = Tasks(self.redis, self.studies)
+        self.trials = Trials(self.redis)
         self.remains = Remains(self.redis, self.tasks)
         self.events = Events(self.redis)
         self.jobs = Jobs(self.redis, clock, tuning)

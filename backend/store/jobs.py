@@ -17,6 +17,7 @@ JobType = Literal[
     "reveal",
     "answer",
     "prelabel",
+    "explain",
     "reconcile",
     "prepare",
     "round",

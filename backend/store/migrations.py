@@ -1,6 +1,7 @@
 """The steps that bring what an earlier release stored, in Redis, a backup or an export, up to today's format.
 
-Format 2 only adds fields, so format 1 decodes as it is. These steps fill in what it did not record.
+Each format only adds fields, so the earlier ones decode as they are. These steps fill in what format 1 did
+not record.
 """
 
 from collections import defaultdict
@@ -16,7 +17,7 @@ from blind_policy.study import Study
 from blind_policy.twins import link
 from blind_policy.views import View, read_by
 
-FORMAT = 2
+FORMAT = 3
 
 
 def check_format(stored: int, what: str = "This study is stored") -> None:

@@ -38,7 +38,8 @@ class Progress(Struct):
     `since` is by Label Studio's clock. `drift` is the difference in totals that the last full export left
     unexplained. `settled` periods, and this `overlap` and `second_label_rate`, have had their consequences.
     `mark` is copied to Label Studio, where a later one gives a rolled-back Redis away. `writes` is the
-    study's count of writes when that mark was made.
+    study's count of writes when that mark was made. `scoring` names the version that has been queued to
+    answer the labelled tasks.
     """
 
     since: int = 0
@@ -49,6 +50,7 @@ class Progress(Struct):
     second_label_rate: float = 0
     mark: int = 0
     writes: int = 0
+    scoring: str = ""
 
 
 class StaleParams(Struct):
@@ -75,13 +77,15 @@ class Queue(Struct):
 
 
 class Activity(Struct):
-    """The last long piece of work that the dashboard started."""
+    """The last operation, which has `done` so much of a `total` in its present step."""
 
     name: str = ""
     text: str = ""
     at: int = 0
     running: bool = False
     failed: bool = False
+    done: int = 0
+    total: int = 0
 
 
 class History(Struct):

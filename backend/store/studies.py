@@ -16,7 +16,7 @@ from blind_policy.study import Study
 log = logging.getLogger(__name__)
 
 _PROJECTS = "bp:projects"
-_PARTS = ("study", "tasks", "tally", "disagreements", "contents")
+_PARTS = ("study", "tasks", "tally", "disagreements", "contents", "trials")
 
 _REPLACE = """
 if redis.call('HGET', KEYS[1], 'revision') ~= ARGV[1] then return 0 end

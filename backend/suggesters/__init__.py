@@ -28,6 +28,8 @@ REASONS = frozendict(
     ),
     file_unavailable="a file of the task could not be fetched",
     model_raised="the model class raised an error; see the backend's log",
+    not_in_file="the file of answers has none for the task",
+    in_prompt="the task is an example in the prompt, so its answer would prove nothing",
     other_model="that model version is no longer served",
 )
 HALTING = ("budget_spent", "quota_exhausted", "key_rejected", "unknown_model", "unreachable")
@@ -55,8 +57,10 @@ class Suggester(Protocol):
     def source(self, study: Study) -> Source:
         """Who would answer for this study, unless its `model` setting names another."""
 
-    def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
-        """Raises NoAnswer rather than guess."""
+    def answer(
+        self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter, explained: bool = True
+    ) -> Answer:
+        """Raises NoAnswer rather than guess. Unless it is to be `explained`, it may save the rationale."""
 
     def probe(self, study: Study) -> None:
         """Raises NoAnswer if answers could not be had now. Costs nothing."""

@@ -9,10 +9,13 @@ from msgspec import Struct
 
 from backend.environment import Environment
 from backend.label_studio.payloads import TaskPayload
-from backend.suggesters import Meter, NoAnswer, logprobs, prompt
+from backend.suggesters import Meter, NoAnswer, logprobs, prompt, reply
 from backend.suggesters.chat_server import ChatServer, Rejected
 from backend.suggesters.files import Files
 from backend.tuning import Tuning
+from blind_policy.comparing.prompts import quotes_whole
+from blind_policy.controls.base import Schema
+from blind_policy.form import Form
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
 
@@ -60,15 +63,62 @@ class LanguageModel:
     def probe(self, study: Study) -> None:
         self._server.probe()
 
-    def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
+    def answer(
+        self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter, explained: bool = True
+    ) -> Answer:
+        asked = self._question(version, task)
+        system = prompt.with_examples(version.prompt, version.examples)
+        if quotes_whole(system, version.form.text(task.data)):
+            raise NoAnswer("in_prompt", paid=True)
+        quotes = not all(control.classifies for control in asked.form.controls)
+        optional = {
+            "max_tokens": _REPLY_TOKENS + len(asked.text) * quotes,
+            "top_logprobs": 10,
+            "logprobs": True,
+        }
+        choice = self._ask(version, system, asked, prompt.schema(asked.form), optional, meter)
+        answer = reply.read_reply(asked, choice.message.content or "")
+        measured = _confidence(asked, answer, choice)
+        answer.confidence = answer.confidence if measured is None else measured
+        if version.examples:
+            # It could quote an example, and so carry a person's label to a colleague.
+            answer.rationale, answer.unexplained = "", True
+        return answer
+
+    def explain(self, version: ModelVersion, task: TaskPayload, answer: Answer, meter: Meter) -> str:
+        asked = self._question(version, task)
+        system = prompt.for_rationale(version.prompt, asked.form.words(answer.result))
+        choice = self._ask(version, system, asked, prompt.RATIONALE, {"max_tokens": _REPLY_TOKENS}, meter)
+        return reply.read_rationale(choice.message.content or "")
+
+    def write(self, model: str, request: str, meter: Meter) -> str:
+        """Free text, for a search."""
+        version = ModelVersion(Source("openai", model), "", Form((), ()))
+        asked = prompt.Question(version.form, {}, request, [])
+        choice = self._ask(
+            version, "You write instructions.", asked, None, {"max_tokens": _REPLY_TOKENS}, meter
+        )
+        return reply.without_thoughts(choice.message.content or "")
+
+    def _question(self, version: ModelVersion, task: TaskPayload) -> prompt.Question:
         if not version.prompt:
             raise NoAnswer("other_model")
-        asked = prompt.question(version.form, task.data, partial(self._files.fetch, task.id))
+        return prompt.question(version.form, task.data, partial(self._files.fetch, task.id))
+
+    def _ask(
+        self,
+        version: ModelVersion,
+        system: str,
+        asked: prompt.Question,
+        schema: Schema | None,
+        optional: dict[str, Any],
+        meter: Meter,
+    ) -> _Choice:
         # By prompt too, since it may be one project's schema that the server cannot take.
         rejected = self._rejected[version.source.name, version.prompt]
-        characters = len(version.prompt) + len(asked.text)
+        characters = len(system) + len(asked.text)
         with meter(characters) as used:
-            content = self._post(version, asked, rejected)
+            content = self._post(version.source.name, system, asked, schema, optional, rejected)
             try:
                 completion = msgspec.json.decode(content, type=_Completion)
             except ValueError, RecursionError:
@@ -86,35 +136,32 @@ class LanguageModel:
             raise NoAnswer("cut_off", paid=True)
         if _was_shortened(characters, usage.prompt_tokens or 0):
             raise NoAnswer("task_too_long", paid=True)
-        answer = prompt.read_reply(asked, message.content or "")
-        measured = _confidence(asked, answer, choice)
-        answer.confidence = answer.confidence if measured is None else measured
-        return answer
+        return choice
 
-    def _post(self, version: ModelVersion, asked: prompt.Question, rejected: set[str]) -> bytes:
-        schema, system = prompt.schema(asked.form), version.prompt
-        quotes = not all(control.classifies for control in asked.form.controls)
-        optional: dict[str, Any] = {
-            "temperature": 0,
-            "max_tokens": _REPLY_TOKENS + (len(asked.text) if quotes else 0),
-            "top_logprobs": 10,
-            "logprobs": True,
-            "response_format": {
+    def _post(
+        self,
+        model: str,
+        system: str,
+        asked: prompt.Question,
+        schema: Schema | None,
+        optional: dict[str, Any],
+        rejected: set[str],
+    ) -> bytes:
+        optional, told = {"temperature": 0, **optional}, system
+        if schema:
+            optional["response_format"] = {
                 "type": "json_schema",
                 "json_schema": {"name": "label", "strict": True, "schema": schema},
-            },
-        }
-        if "response_format" in rejected:
-            system += (
-                f"\n\nReply with one JSON object of this schema:\n{msgspec.json.encode(schema).decode()}"
-            )
-        messages = [{"role": "system", "content": system}, {"role": "user", "content": asked.content()}]
+            }
+        if schema and "response_format" in rejected:
+            told += f"\n\nReply with one JSON object of this schema:\n{msgspec.json.encode(schema).decode()}"
+        messages = [{"role": "system", "content": told}, {"role": "user", "content": asked.content()}]
         sent = {name: value for name, value in optional.items() if name not in rejected}
         try:
-            return self._server.complete({"model": version.source.name, "messages": messages}, sent)
+            return self._server.complete({"model": model, "messages": messages}, sent)
         except Rejected as refusal:
             rejected.update([refusal.parameter, *["top_logprobs"] * (refusal.parameter == "logprobs")])
-            return self._post(version, asked, rejected)
+            return self._post(model, system, asked, schema, optional, rejected)
 
 
 def _was_shortened(characters: int, tokens: int) -> bool:

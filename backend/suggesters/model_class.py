@@ -56,7 +56,9 @@ class ModelClass:
         except UserError:
             raise NoAnswer("model_raised") from None
 
-    def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
+    def answer(
+        self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter, explained: bool = True
+    ) -> Answer:
         if version.source != self.source(study):
             raise NoAnswer("other_model")
         try:

@@ -39,7 +39,7 @@ def read_prediction(
 ) -> Answer:
     """Label Studio would store any label. `label_config` tells an unknown control from an unasked one."""
     form = form.for_task(task.data)
-    texts = {item.name: item.text(item.raw(task.data)) for item in form.inputs if not item.remote}
+    texts = texts_of(form, task)
     try:
         # Models built on NumPy give their own kinds of number.
         plain = msgspec.to_builtins(prediction["result"], enc_hook=lambda value: value.tolist())
@@ -54,6 +54,10 @@ def read_prediction(
         prompt.probability(float(score)) if score is not None and hasattr(score, "__float__") else None
     )
     return Answer(result, prompt.short(prediction.get("rationale")), confidence)
+
+
+def texts_of(form: Form, task: TaskPayload) -> dict[str, str]:
+    return {item.name: item.text(item.raw(task.data)) for item in form.inputs if not item.remote}
 
 
 def _check_names(form: Form, items: list[dict[str, Any]], label_config: str | None) -> None:

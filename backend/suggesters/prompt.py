@@ -4,17 +4,15 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
-import msgspec
-
 from backend.suggesters import NoAnswer
 from blind_policy.content import Data, as_text
-from blind_policy.controls.base import Control, Invalid, Schema, object_of
+from blind_policy.controls.base import Control, Schema, object_of
 from blind_policy.form import Form, Region
-from blind_policy.ledger import Answer
 lazy from backend.suggesters.files import File
 
 MAX_TASK_CHARACTERS = 400_000
 MAX_RATIONALE = 600
+RATIONALE = object_of({"rationale": {"type": "string"}})
 
 _IMAGE_TYPES = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
@@ -46,9 +44,17 @@ def system_prompt(form: Form, instructions: str) -> str:
         parts.append(instructions)
     parts.append("Reply in JSON with these fields.")
     parts += [f"{field} ({c.question or c.name}): {c.ask()}" for field, c in fields(form).items()]
-    parts.append("rationale: one short sentence that says why.")
     parts.append("confidence: the probability, from 0 to 1, that a careful person would label it the same.")
+    parts.append("rationale: one short sentence that says why.")
     return "\n\n".join(parts)
+
+
+def with_examples(system: str, examples: str) -> str:
+    return f"{system}\n\nPeople labelled these examples.\n\n{examples}" if examples else system
+
+
+def for_rationale(system: str, label: str) -> str:
+    return f"{system}\n\nThis time the label is decided already: {label}\nReply with the rationale alone."
 
 
 def question(form: Form, data: Data, fetch: Callable[[str], File]) -> Question:
@@ -88,21 +94,10 @@ def _image(address: str, fetch: Callable[[str], File]) -> str:
 
 def schema(form: Form) -> Schema:
     labels = {field: control.schema() for field, control in fields(form).items()}
-    return object_of(labels | {"rationale": {"type": "string"}, "confidence": {"type": "number"}})
+    return object_of(labels | {"confidence": {"type": "number"}, "rationale": {"type": "string"}})
 
 
-def read_reply(asked: Question, content: str) -> Answer:
-    # Without a schema, models think aloud first and put fences around their JSON.
-    content = content.partition("</think>")[2] if content.lstrip().startswith("<think>") else content
-    try:
-        reply = msgspec.json.decode(content[content.find("{") : content.rfind("}") + 1], type=dict[str, Any])
-        result = _result(asked.form, reply, asked.texts)
-    except ValueError, RecursionError, Invalid:
-        raise NoAnswer("invalid_answer", paid=True) from None
-    return Answer(result, short(reply.get("rationale")), probability(reply.get("confidence")))
-
-
-def _result(form: Form, reply: Mapping[str, Any], texts: Mapping[str, str]) -> tuple[Region, ...]:
+def result_of(form: Form, reply: Mapping[str, Any], texts: Mapping[str, str]) -> tuple[Region, ...]:
     result: tuple[Region, ...] = ()
     for field, control in fields(form).items():
         # What the model says for a control that its earlier answers hide is of no account.

@@ -4,10 +4,14 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from msgspec.structs import replace
+
 from backend.environment import Environment
 from backend.label_studio.client import LabelStudio
-from backend.suggesters import Suggester
+from backend.store import Store
+from backend.suggesters import NoAnswer, Suggester
 from backend.suggesters.files import Files
+from backend.suggesters.from_file import FromFile
 from backend.suggesters.model_class import ModelClass
 from backend.suggesters.remote import Remote
 from blind_policy.study import Source, Study
@@ -30,6 +34,7 @@ _KINDS = {
     "openai": Abilities(prompted=True, confidence=True, rationale=True, cost=True),
     "class": Abilities(),
     "url": Abilities(),
+    "file": Abilities(),
 }
 
 
@@ -43,12 +48,14 @@ class Sources:
     def __init__(
         self,
         environment: Environment,
+        store: Store,
         studio: LabelStudio,
         record: Callable[..., Study],
         model_class: type[Any] | None,
         options: Mapping[str, Any],
     ) -> None:
         self._environment, self._studio, self._record = environment, studio, record
+        self._file = FromFile(store)
         self._class = ModelClass(model_class, options, environment) if model_class else None
 
     @cached_property
@@ -63,5 +70,18 @@ class Sources:
         return Remote(self._environment, studio.public_url, self._record, studio.tuning)
 
     def of(self, study: Study, version: str) -> Suggester:
-        is_remote = version in study.versions and study.versions[version].source.kind == "url"
-        return self.remote if is_remote else self.default
+        kind = study.versions[version].source.kind if version in study.versions else ""
+        return self.remote if kind == "url" else self._file if kind == "file" else self.default
+
+    def for_trial(self, trial: Study) -> Suggester:
+        """What a backend that is only being tried says of its version is not the study's to keep."""
+        suggester = self.of(trial, trial.version)
+        if isinstance(suggester, Remote):
+            return suggester.recording(lambda _, **facts: replace(trial, **facts))
+        return suggester
+
+    @property
+    def language_model(self) -> LanguageModel:
+        if self._class or not isinstance(self.default, LanguageModel):
+            raise NoAnswer("other_model")
+        return self.default

@@ -3,6 +3,7 @@
 import logging
 import time
 from collections.abc import Callable
+from copy import copy
 from hashlib import sha256
 from typing import Any
 
@@ -32,6 +33,12 @@ class Remote:
         self._hostname, self._record, self._tuning = hostname, record, tuning
         self._http = httpx.Client(timeout=httpx.Timeout(tuning.backend, connect=5))
 
+    def recording(self, record: Callable[..., Study]) -> Remote:
+        """The same connections, with another place for what the backend says of its version."""
+        other = copy(self)
+        other._record = record
+        return other
+
     def source(self, study: Study) -> Source:
         return remote_source(study)
 
@@ -42,7 +49,9 @@ class Remote:
     def probe(self, study: Study) -> None:
         self._refreshed(study)
 
-    def answer(self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter) -> Answer:
+    def answer(
+        self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter, explained: bool = True
+    ) -> Answer:
         # Asked before every task, as Label Studio does: the backend may have been retrained or restarted.
         if not study.settings.source_url or remote_source(study := self._refreshed(study)) != version.source:
             raise NoAnswer("other_model")
@@ -66,14 +75,16 @@ class Remote:
             raise NoAnswer("other_model")
         return read_prediction(version.form, task, prediction)
 
-    def forward(self, study: Study, webhook: bytes) -> None:
-        """Sent once, as Label Studio itself would."""
+    def forward(self, study: Study, webhook: bytes) -> str:
+        """Sent once, as Label Studio itself would. Gives why it failed, if it did."""
         body = msgspec.json.decode(webhook)
         body["project"] = {k: v for k, v in body["project"].items() if k not in _PROJECT_SECRETS}
         try:
             self._post(study, "webhook", body)
         except NoAnswer as error:
             log.warning("An event of project %s did not reach its source: %s", study.project, error.reason)
+            return error.reason
+        return ""
 
     def _refreshed(self, study: Study) -> Study:
         revision = self.revision(study)

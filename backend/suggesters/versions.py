@@ -1,6 +1,7 @@
 """Works a study's model version out: who answers, for which controls, and with what prompt."""
 
 from backend.label_studio.label_config import UnsupportedConfig, read_config
+from backend.suggesters.from_file import file_source
 from backend.suggesters.prompt import system_prompt
 from backend.suggesters.registry import abilities
 from backend.suggesters.remote import remote_source
@@ -11,6 +12,8 @@ from blind_policy.study import ModelVersion, Source, Study
 
 def source_of(study: Study) -> Source | None:
     source = study.default_source
+    if study.settings.source_file:
+        return file_source(study)
     if study.settings.source_url:
         return remote_source(study)
     if source and abilities(source).prompted:
@@ -58,5 +61,7 @@ def model_version(study: Study) -> ModelVersion | None:
         return None
     if source is None:
         return None
+    if not abilities(source).prompted:
+        return ModelVersion(source, "", form)
     instructions = "\n\n".join(filter(None, (study.guidelines, study.settings.instructions.strip())))
-    return ModelVersion(source, system_prompt(form, instructions) if abilities(source).prompted else "", form)
+    return ModelVersion(source, system_prompt(form, instructions), form, study.settings.examples.strip())

@@ -112,7 +112,8 @@ def edit_study(
             changed = after_config(study, changed)
         if connected is None and (changed == study or not study.periods):
             return changed
-        if changed.settings.rule != study.settings.rule:
+        old, new = study.settings, changed.settings
+        if (old.rule, old.earlier_labels) != (new.rule, new.earlier_labels):
             changed = replace(changed, recounts=study.recounts + 1)
         still_connected = study.connected if connected is None else connected
         return after_change(changed, store.now(), model_version(changed), still_connected)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
+from itertools import batched
 
 from backend.label_studio.client import LabelStudio
 from backend.store import Store
@@ -10,9 +11,11 @@ from backend.sync.intake import revise
 from blind_policy.assignment import can_become_blind, draw, later_cut, wants_second_label, widen
 from blind_policy.exposure import lacks_labels, shows_nothing
 from blind_policy.ledger import Prediction, Task
+from blind_policy.rescoring import answers_owed
 from blind_policy.study import Period, Study
 
 _DELETED_AT_ONCE = 500
+_QUEUED_AT_ONCE = 2000
 
 
 def apply_settings(
@@ -43,6 +46,13 @@ def apply_settings(
 
         still_open = filter(lacks_labels, tasks(new_overlap or progress.settled < len(study.periods)))
         withdraw(store, studio, study, still_open, ours)
+    if progress.scoring != (
+        scoring := f"{len(study.successions)} {study.version} {study.settings.earlier_labels}"
+    ):
+        owing = (task.key for task in store.tasks.scan(uid) if answers_owed(study, task))
+        for chunk in batched(owing, _QUEUED_AT_ONCE, strict=False):
+            store.jobs.schedule("answer", uid, chunk)
+        progress.scoring = scoring
     progress.settled, progress.overlap, progress.second_label_rate = len(study.periods), study.overlap, rate
 
 

@@ -11,8 +11,10 @@ from backend.store.tasks import Begun, Updated
 from blind_policy.assignment import Cut, draw, drawing, later_cut, pin
 from blind_policy.cells import RevealsCell
 from blind_policy.classification import classify
-from blind_policy.exposure import answers_owed, may_disclose, reveal_due, withdrawal_due
+from blind_policy.exposure import may_disclose
 from blind_policy.ledger import Sighting, Task, merge, task_id
+from blind_policy.rescoring import answers_owed
+from blind_policy.reveals import reveal_due, withdrawal_due
 from blind_policy.study import Study
 
 

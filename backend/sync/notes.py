@@ -1,7 +1,7 @@
 """Notes: the model's answer goes on a task that a person has labelled otherwise, and comes off again."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from backend.clock import comes_true
 from backend.label_studio.client import LabelStudio
@@ -13,8 +13,8 @@ from backend.store.records import Link
 from backend.sync.intake import note_changes, observe_listing, revise
 from blind_policy.cells import TotalCell
 from blind_policy.content import NOTE_KEY, own_data
-from blind_policy.exposure import expose_note, reveal_due, withdrawal_due
 from blind_policy.ledger import Sighting, Task, merge, task_id
+from blind_policy.reveals import expose_note, reveal_due, withdrawal_due
 from blind_policy.study import Study
 
 # Label Studio gives up on a webhook after one second.
@@ -31,6 +31,11 @@ def reveal(store: Store, studio: LabelStudio, uid: str, key: str) -> None:
             or not (tasks[key].shows_note or reveal_due(study, tasks[key]))
         ):
             return
+        version = reveal_due(study, tasks[key])
+        if version and tasks[key].answers[version].unexplained:
+            # Its arrival queues this job again.
+            ask_for_rationales(store, uid, [(key, version)])
+            return
         # Any Label Studio user can forge a webhook, and a PATCH replaces all of the data.
         # So both the decision and the data come from the task as it is now.
         asked_at = store.now()
@@ -41,6 +46,12 @@ def reveal(store: Store, studio: LabelStudio, uid: str, key: str) -> None:
             revise(store, uid, [key], lambda _, task: _noted(task, store.now(), shown=False))
         elif _write(store, studio, uid, payload) and (tab := store.records.get(uid, Link).tab):
             keep_tab_filter(studio, study.project, tab)
+
+
+def ask_for_rationales(store: Store, uid: str, wanted: Iterable[tuple[str, str]]) -> list[str]:
+    """`wanted` are (task key, version). Gives the names of their jobs."""
+    store.jobs.schedule("explain", uid, names := [f"{key} {version}" for key, version in wanted])
+    return names
 
 
 def _listed(studio: LabelStudio, project: int, key: str) -> TaskPayload | None:

@@ -7,23 +7,28 @@ from flask import Blueprint, Response, request, send_file
 from msgspec import Struct
 from werkzeug.exceptions import UnsupportedMediaType
 
+from backend.answering.choosing.candidates import Wish
+from backend.answering.choosing.comparing import last_comparison
+from backend.answering.choosing.improving import Effort
 from backend.clock import iso
-from backend.formats import MEDIA_TYPES, render
+from backend.datasets.answers.taking import How
+from backend.formats import MEDIA_TYPES, Subject, render
 from backend.label_studio.payloads import decode
 from backend.reporting import live as reporting
 from backend.store.records import Activity, History
+from backend.web import orders
 from backend.web.access import require_admin
 from backend.web.context import reply, services, uid_of
+from backend.web.orders import chosen_round
 from backend.worker import operations
-from blind_policy.certification.certificate import Certificate, prove
-from blind_policy.certification.routes import Plan
+from blind_policy.certification.certificate import prove
 from blind_policy.errors import UserError
-from blind_policy.report import Report
 
 routes = Blueprint("api", __name__, url_prefix="/api")
 routes.before_request(require_admin)
 
-OPERATION = f"<any({', '.join(operations.OPERATIONS)}):name>"
+OPERATION = "<any(certify, handoff, undo, prelabel):name>"
+_FLAGS = ("dry_run", "skip_bad_rows", "from_predictions")
 _ENDINGS = {"text": "txt", "markdown": "md"}
 
 
@@ -44,17 +49,7 @@ def _format(*allowed: str) -> str:
     return kind
 
 
-def chosen_round(operation: str) -> int | None:
-    if (text := request.args.get("round")) is None:
-        return None
-    if operation not in ("undo", "certificate"):
-        raise UserError("round chooses the handoff to undo, and means nothing here.")
-    if not (text.isdecimal() and len(text) < 10):
-        raise UserError("round must be a round's number.")
-    return int(text)
-
-
-def _rendered(subject: Report | Certificate | Plan, name: str) -> Response:
+def _rendered(subject: Subject, name: str) -> Response:
     kind = _format(*MEDIA_TYPES)
     disposition = f'inline; filename="{name}.{_ENDINGS.get(kind, kind)}"'
     return Response(
@@ -137,11 +132,63 @@ def check(project: int) -> Response:
 
 @routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
 def operation(project: int, name: str) -> Response:
-    plan = services().preview(uid_of(project), name, chosen_round(name))
-    if request.method != "POST":
+    return _operate(project, name, operations.Order(chosen_round(name)))
+
+
+def _operate(project: int, name: str, order: operations.Order) -> Response:
+    plan = services().preview(uid_of(project), name, order)
+    if request.method != "POST" or "dry_run" in request.args:
         return reply({"plan": plan})
-    operations.start(services().store, uid_of(project), name, chosen_round(name))
+    operations.start(services().store, uid_of(project), name, order)
     return reply({"plan": plan}, 202)
+
+
+def _options[T](shape: type[T]) -> T:
+    return _body(shape) if request.get_data() else shape()
+
+
+@routes.post("/projects/<int:project>/compare")
+def compare(project: int) -> Response:
+    return _operate(project, "compare", orders.to_compare(uid_of(project), _options(Wish)))
+
+
+@routes.post("/projects/<int:project>/improve")
+def improve(project: int) -> Response:
+    return _operate(project, "improve", operations.Order(effort=_options(Effort)))
+
+
+@routes.post("/projects/<int:project>/adopt")
+def adopt(project: int) -> Response:
+    return _operate(project, "adopt", orders.to_adopt(uid_of(project), _options(orders.Adoption)))
+
+
+@routes.post("/projects/<int:project>/answers")
+def answers(project: int) -> Response:
+    """The body is the file."""
+    fields = {name: value or "true" if name in _FLAGS else value for name, value in request.args.items()}
+    name, predictions = fields.pop("name", ""), fields.pop("from_predictions", "")
+    uid, how = uid_of(project), orders.read(fields, How)
+    return reply(
+        services().take_predictions(uid, how)
+        if predictions
+        else orders.take_upload(uid, request.stream, name, how)
+    )
+
+
+@routes.get("/projects/<int:project>/comparison")
+def comparison(project: int) -> Response:
+    return _rendered(last_comparison(services().store, uid_of(project)).result, f"comparison-{project}")
+
+
+@routes.get("/projects/<int:project>/confusions")
+def confusions(project: int) -> Response:
+    return _rendered(services().confusions(uid_of(project)), f"confusions-{project}")
+
+
+@routes.post("/projects/<int:project>/stop")
+def stop(project: int) -> Response:
+    operations.stop(services().store, uid_of(project))
+    return reply({}, 202)
 
 
 @routes.get("/projects/<int:project>/activity")

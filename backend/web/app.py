@@ -17,13 +17,14 @@ from backend.local.redis_server import redis_url
 from backend.logs import start_logging
 from backend.store import UNAVAILABLE
 from backend.store.studies import NoStudy
-from backend.web import api, dashboard, metrics, ml, webhook
+from backend.web import api, dashboard, dataset_page, metrics, ml, model_page, orders, pages, webhook
 from backend.web.context import reply
 from blind_policy.errors import UserError
 
 log = logging.getLogger(__name__)
 
 MAX_REQUEST_BYTES = 256 * 1024 * 1024
+MAX_UPLOAD_BYTES = 1024 * 1024 * 1024
 MAX_ADMIN_REQUEST_BYTES = 2 * 1024 * 1024
 
 
@@ -56,10 +57,10 @@ def create_app(
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.config["MAX_FORM_MEMORY_SIZE"] = MAX_ADMIN_REQUEST_BYTES
     app.extensions["services"] = services
-    for module in (api, dashboard, metrics):
+    for module in (api, dashboard, model_page, dataset_page, metrics):
         app.before_request_funcs.setdefault(module.routes.name, []).append(_limit_size)
         app.after_request_funcs.setdefault(module.routes.name, []).append(_harden)
-    for module in (ml, webhook, api, dashboard, metrics):
+    for module in (ml, webhook, api, dashboard, model_page, dataset_page, metrics):
         app.register_blueprint(module.routes)
     app.register_error_handler(HTTPException, _http_error)
     app.register_error_handler(NoStudy, lambda error: _error(409, str(error)))
@@ -70,7 +71,9 @@ def create_app(
 
 
 def _limit_size() -> None:
-    request.max_content_length = MAX_ADMIN_REQUEST_BYTES
+    request.max_content_length = (
+        MAX_UPLOAD_BYTES if request.endpoint in orders.UPLOADS else MAX_ADMIN_REQUEST_BYTES
+    )
 
 
 def _harden(response: Response) -> Response:
@@ -82,9 +85,11 @@ def _harden(response: Response) -> Response:
 
 
 def _error(status: int, message: str) -> Response:
-    if request.blueprint == "dashboard":
+    if request.blueprint in ("dashboard", "model_page", "dataset_page"):
         back = request.path if request.method == "POST" else url_for("dashboard.projects")
-        return dashboard.show("message.html", status, title="That did not work", lines=[message], back=back)
+        if request.blueprint == "model_page" and request.endpoint != "model_page.model":
+            back = url_for("model_page.model", **request.view_args or {})
+        return pages.show("message.html", status, title="That did not work", lines=[message], back=back)
     # Label Studio shows people the status line and drops the body, so the cause goes in both.
     reason = "".join(c if " " <= c <= "~" else "?" for c in message[:400])
     return reply({"error": message}, f"{status} {reason}")

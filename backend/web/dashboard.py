@@ -1,13 +1,12 @@
 """The admin's pages. Anything that changes a study first says what it will do."""
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from flask import Blueprint, g, redirect, request, url_for
+from flask import Blueprint, request, url_for
 from werkzeug.wrappers import Response
 
 from backend.clock import iso
 from backend.formats.document import Section, table
-from backend.formats.html import page
 from backend.formats.report import headline, report_document
 from backend.projects.doctor import CHECKS
 from backend.reporting import live as reporting
@@ -15,13 +14,16 @@ from backend.reporting.notifications import signing_secret
 from backend.store.credentials import SESSION_SECONDS
 from backend.store.records import Activity, Diagnosis, History, Link
 from backend.web import access
-from backend.web.api import OPERATION, chosen_round
+from backend.web.api import OPERATION
 from backend.web.context import services, uid_of
+from backend.web.orders import chosen_round
+from backend.web.pages import asking, go_to, is_confirmed, operate, require_session, show
 from backend.worker import operations
 from blind_policy.errors import UserError
 from blind_policy.settings import GROUPS, MODES, as_typed, choices_of, describe
 
 routes = Blueprint("dashboard", __name__)
+routes.before_request(require_session)
 
 _OPERATIONS = {
     "certify": "Open a round",
@@ -45,38 +47,13 @@ class _Field(NamedTuple):
     choices: tuple[str, ...]
 
 
-def show(template: str, status: int = 200, **values: Any) -> Response:
-    known = {"url": url_for, "token": g.get("token"), "endpoint": request.endpoint}
-    known |= {name: value for name, value in (request.view_args or {}).items() if name == "project"}
-    return Response(page(template, **known, **values), status, mimetype="text/html")
-
-
-def _to(endpoint: str, **values: Any) -> Response:
-    return redirect(url_for(f"dashboard.{endpoint}", **values), 303)
-
-
-def _confirmed() -> bool:
-    return request.method == "POST" and "confirmed" in request.form
-
-
-@routes.before_request
-def require_session() -> Response | None:
-    access.refuse_other_sites()
-    if request.endpoint == "dashboard.login":
-        return None
-    if not access.has_session():
-        return _to("login")
-    access.require_form_token()
-    return None
-
-
 @routes.route("/login", methods=["GET", "POST"])
 def login() -> Response:
     if request.method != "POST":
         return show("login.html", error=None)
     if not access.is_password(request.form.get("password")):
         return show("login.html", 401, error="That is not the password.")
-    response = _to("projects")
+    response = go_to("dashboard.projects")
     session = services().store.credentials.open_session(services().admin_login()[1])
     secure = request.is_secure or request.headers.get("Origin", "").startswith("https:")
     response.set_cookie(access.COOKIE, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="Lax")
@@ -86,7 +63,7 @@ def login() -> Response:
 @routes.post("/logout")
 def logout() -> Response:
     services().store.credentials.close_session(request.cookies[access.COOKIE], services().admin_login()[1])
-    return _to("login")
+    return go_to("dashboard.login")
 
 
 @routes.get("/")
@@ -137,17 +114,17 @@ def settings(project: int) -> Response:
         # Only what was edited on the page is sent on, so a change made elsewhere meanwhile stays.
         edited = (name for name in current if name in form and form[name] != form.get(f"was.{name}"))
         values = {name: form[name].replace("\r\n", "\n").strip() for name in edited}
-        if _confirmed():
+        if is_confirmed():
             services().change_settings(uid, values)
-        if _confirmed() or not values:
-            return _to("project", project=project)
+        if is_confirmed() or not values:
+            return go_to("dashboard.project", project=project)
         new = study.settings.changed(values).shown()
         lines = [
             f"{name} changes from {current[name] or 'empty'} to {as_typed(new[name]) or 'empty'}. "
             + (MODES[new[name]] if name == "display" else describe(name))
             for name in values
         ]
-        return _asking("Review changes", lines, request.path, "Apply", values)
+        return asking("Review changes", lines, request.path, "Apply", values)
     changes = reversed(store.records.get(uid, History).changes)
     rows = table(
         ["Time (UTC)", "Setting", "From", "To"],
@@ -166,37 +143,33 @@ def settings(project: int) -> Response:
 def doctor(project: int) -> Response:
     if request.method == "POST":
         services().repair(uid_of(project))
-        return _to("doctor", project=project)
+        return go_to("dashboard.doctor", project=project)
     return show("doctor.html", diagnosis=services().diagnose(uid_of(project)), checks=CHECKS)
 
 
 @routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
 def operation(project: int, name: str) -> Response:
     uid, round_ = uid_of(project), chosen_round(name)
-    if _confirmed():
-        operations.start(services().store, uid, name, round_)
-        return _to("project", project=project)
-    if name == "undo" and round_ is None and len(handoffs := services().list_handoffs(uid)) > 1:
+    if (
+        name == "undo"
+        and round_ is None
+        and not is_confirmed()
+        and len(handoffs := services().list_handoffs(uid)) > 1
+    ):
         return show("undo.html", handoffs=handoffs)
-    return _asking(_OPERATIONS[name], [services().preview(uid, name, round_)], _page_of(project))
+    return operate(project, name, _OPERATIONS[name], operations.Order(round_), "dashboard.project")
 
 
 @routes.route("/projects/<int:project>/disconnect", methods=["GET", "POST"])
 def disconnect(project: int) -> Response:
-    if _confirmed():
+    if is_confirmed():
         services().disconnect(project)
-        return _to("projects")
+        return go_to("dashboard.projects")
     does = (
         "The ML backend, the webhook, the note's tag, our tabs and our markers are removed from Label "
         "Studio. The study is kept."
     )
-    return _asking("Disconnect", [does], _page_of(project))
-
-
-def _asking(title: str, lines: list[str], back: str, button: str = "", fields: object = ()) -> Response:
-    return show(
-        "message.html", title=title, lines=lines, fields=fields or {}, confirm=button or title, back=back
-    )
+    return asking("Disconnect", [does], _page_of(project))
 
 
 def _page_of(project: int) -> str:

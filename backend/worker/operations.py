@@ -1,4 +1,4 @@
-"""Long work that the dashboard, the API or `auto_handoff` starts, and that a worker carries out."""
+"""Starts, runs and stops long work, which a worker carries out. `catalogue.py` lists the kinds."""
 
 import logging
 import time
@@ -6,19 +6,16 @@ import traceback
 from collections.abc import Callable, Mapping
 from functools import partial
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from backend.answering.prelabel import prelabel, unlabelled
-from backend.handoff.handing_over import carry_out, plan_handoff
-from backend.handoff.opening import open_round, plan_round
+from backend.answering.choosing.candidates import Candidate
+from backend.answering.choosing.improving import Effort
 from backend.handoff.rounds import handoff_of, load_rounds
-from backend.handoff.undo import describe_undo, plan_undo, undo_handoff
 from backend.label_studio.client import LabelStudio
 from backend.progress import watched_by
 from backend.store import UNAVAILABLE, Store
 from backend.store.claims import ClaimLost
 from backend.store.records import Activity
-from backend.sync.reconcile import reconcile
 from blind_policy.cells import TotalCell
 from blind_policy.certification.routes import prospect_of, round_to_advise
 from blind_policy.certification.status import Handoff, automatic, offered
@@ -37,57 +34,29 @@ class Attempts(Struct):
     count: int = 0
 
 
-class UndoChoice(Struct):
-    """The round whose handoff the running operation is to undo, if the admin named one."""
+class Order(Struct):
+    """What the running operation was given: the `round` to undo, or the `candidates` to compare or adopt."""
 
     round: int | None = None
+    candidates: list[Candidate] = []
+    effort: Effort = field(default_factory=Effort)
 
 
-def _certify(store: Store, studio: LabelStudio, uid: str) -> str:
-    reconcile(store, studio, uid)
-    if plan := plan_round(store, studio, uid):
-        open_round(store, studio, uid, plan)
-    return "The round is open."
+class Stop(Struct):
+    """Exists once the admin has asked the running operation to stop."""
 
 
-def _handoff(store: Store, studio: LabelStudio, uid: str) -> str:
-    return carry_out(store, studio, uid, plan_handoff(store, studio, uid))
+STOPPABLE = ("prelabel", "compare", "improve")
+"""These only fill our store, so nothing is left half done."""
 
 
-def _undo(store: Store, studio: LabelStudio, uid: str) -> str:
-    return str(undo_handoff(store, studio, uid, store.records.get(uid, UndoChoice).round))
-
-
-def _prelabel(store: Store, _: LabelStudio, uid: str) -> str:
-    study = store.studies.get(uid)
-    keys = unlabelled(store, study).keys
-    return f"The model answered {len(keys) - prelabel(store, study, keys).total():,} of {len(keys):,} tasks."
-
-
-Operation = Callable[[Store, LabelStudio, str], str]
-OPERATIONS: frozendict[str, Operation] = frozendict(
-    certify=_certify, handoff=_handoff, undo=_undo, prelabel=_prelabel
-)
-
-
-def preview(store: Store, studio: LabelStudio, uid: str, name: str, round_: int | None = None) -> str:
-    """What the operation would do. Refuses as the operation itself would."""
-    if name == "certify":
-        plan = plan_round(store, studio, uid)
-        return str(plan) if plan else "A round is already open, and stays as it is."
-    if name == "handoff":
-        return str(plan_handoff(store, studio, uid))
-    if name == "prelabel":
-        return str(unlabelled(store, store.studies.get(uid)).estimate)
-    return describe_undo(plan_undo(store, studio, uid, round_))
-
-
-def start(store: Store, uid: str, name: str, round_: int | None = None) -> Activity:
+def start(store: Store, uid: str, name: str, order: Order | None = None) -> Activity:
     with store.claims.hold(f"start:{uid}"):
         if (last := store.records.get(uid, Activity)).running:
             raise UserError(f"Wait for the {last.name} that is running.")
         store.records.drop(uid, Attempts)
-        store.records.save(uid, UndoChoice(round_))
+        store.records.drop(uid, Stop)
+        store.records.save(uid, order or Order())
         store.jobs.schedule("operation", uid)
         store.records.save(
             uid, activity := Activity(name, "Waiting for a worker.", store.now(), running=True)
@@ -95,14 +64,20 @@ def start(store: Store, uid: str, name: str, round_: int | None = None) -> Activ
     return activity
 
 
-def run(store: Store, studio: LabelStudio, operations: Mapping[str, Operation], uid: str) -> float | None:
+def stop(store: Store, uid: str) -> None:
+    if (last := store.records.get(uid, Activity)).running and last.name not in STOPPABLE:
+        raise UserError(f"The {last.name} cannot be stopped halfway.")
+    store.records.save(uid, Stop())
+
+
+def run(store: Store, operations: Mapping[str, Callable[[str, Order], object]], uid: str) -> float | None:
     """Each operation resumes where it stopped, so one that a dead worker left is simply run again."""
     if store.claims.is_held(f"operation:{uid}") or store.claims.is_held(f"start:{uid}"):
         return 0.5
     with store.claims.hold(f"operation:{uid}"):
         if (activity := store.records.get(uid, Activity)).running:
             try:
-                work = partial(operations[activity.name], store, studio, uid)
+                work = partial(operations[activity.name], uid, store.records.get(uid, Order))
                 ended = Activity(activity.name, _attempt(store, uid, activity.name, work), store.now())
             except (*UNAVAILABLE, ClaimLost):
                 # The job comes due again, and the operation resumes.
@@ -115,16 +90,19 @@ def run(store: Store, studio: LabelStudio, operations: Mapping[str, Operation], 
     return None
 
 
-def _attempt(store: Store, uid: str, name: str, work: Callable[[], str]) -> str:
+def _attempt(store: Store, uid: str, name: str, work: Callable[[], object]) -> str:
     told_at = 0.0
 
     def show(what: str, done: int, total: int) -> None:
         nonlocal told_at
         if time.monotonic() > told_at + 0.5:
             told_at = time.monotonic()
-            store.records.save(
-                uid, Activity(name, f"{what}: {done:,} of {total:,}.", store.now(), running=True)
-            )
+            if name in STOPPABLE and store.records.find(uid, Stop):
+                raise UserError(
+                    f"The {name} was stopped. Its answers are kept, so starting it again resumes it."
+                )
+            text = f"{what}: {done:,} of {total:,}."
+            store.records.save(uid, Activity(name, text, store.now(), running=True, done=done, total=total))
 
     if (count := store.records.get(uid, Attempts).count) >= _ATTEMPTS:
         raise UserError(
@@ -133,7 +111,7 @@ def _attempt(store: Store, uid: str, name: str, work: Callable[[], str]) -> str:
         )
     store.records.save(uid, Attempts(count + 1))
     with watched_by(show):
-        return work()
+        return str(work())
 
 
 def _explain(name: str, error: Exception) -> str:

@@ -28,7 +28,7 @@ def keep_in_step(store: Store, studio: LabelStudio, sources: Sources, job: Job) 
     if store.claims.is_held(f"reconcile:{job.uid}"):
         return _BUSY
     store.jobs.schedule("doctor", job.uid, delay=_DOCTOR_EVERY)
-    if study.settings.source_url:
+    if study.settings.source_url and not study.settings.source_file:
         with suppress(NoAnswer):
             sources.remote.probe(study)
     # Routine checks would slow a handoff down. A new mode cannot wait: it may withdraw suggestions.

@@ -31,7 +31,7 @@ class Slot(NamedTuple):
 
 def joins_population(task: Task) -> bool:
     """Its exposures include those of its twins, deleted ones too."""
-    touched = task.exposures or task.predictions or task.labels or task.covered
+    touched = task.exposures or task.predictions or task.labels or task.covered or task.taught
     return not (task.deleted or task.preselected or touched)
 
 

@@ -72,10 +72,10 @@ def found_by_class(cells: Cells, version: str) -> Found:
     return {name: (hits, hits + misses) for name, (hits, misses) in sorted(counts.items())}
 
 
-def prospect_of(study: Study, cells: Cells) -> Prospect:
+def prospect_of(study: Study, cells: Cells, version: str = "") -> Prospect:
     """For the tasks that have been in no round. Few labels fall in each group, so each leans on its band."""
-    labels, errors = Counter[object](), Counter[object]()
-    for cell, count in cells.of(RiskCell, study.version):
+    labels, errors, version = Counter[object](), Counter[object](), version or study.version
+    for cell, count in cells.of(RiskCell, version):
         for group in ("all", cell.band, (cell.band, cell.label)):
             labels[group] += count
             errors[group] += count * (not cell.agrees)
@@ -87,7 +87,7 @@ def prospect_of(study: Study, cells: Cells) -> Prospect:
     risks = [(labels[g] / labels["all"], rate(g, rate(g[0], overall, 1), 8)) for g in groups]
     counts = cells[TotalCell("untried")], cells[TotalCell("unlabelled")]
     ranked = tuple(sorted(risks, key=lambda pair: -pair[1]))
-    return Prospect(ranked, labels["all"], found_by_class(cells, study.version), *counts)
+    return Prospect(ranked, labels["all"], found_by_class(cells, version), *counts)
 
 
 def routes(study: Study, prospect: Prospect) -> list[Route]:

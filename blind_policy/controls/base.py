@@ -94,6 +94,10 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """Whether the task's data makes the control open with an answer in it."""
         return False
 
+    def offers(self) -> object:
+        """What a person can choose from, apart from its wording."""
+        return None
+
     @property
     def may_be_empty(self) -> bool:
         """Whether giving nothing is an answer, as finding no spans is."""

@@ -54,6 +54,9 @@ class Choices(Control, frozen=True, tag="choices"):
             tags.extend(tag.children)
         return any(tag.flag("selected") for tag in tags)
 
+    def offers(self) -> object:
+        return {option.stored for option in self.options}, self.from_data, self.multiple
+
     @property
     def may_be_empty(self) -> bool:
         return self.multiple

@@ -16,6 +16,9 @@ class Number(Control, frozen=True, tag="number"):
     def parse(cls, tag: Tag, target: Tag) -> dict[str, Any]:
         return {"least": tag.number("min"), "most": tag.number("max")}
 
+    def offers(self) -> object:
+        return self.least, self.most
+
     def ask(self) -> str:
         bounds = (("at least", self.least), ("at most", self.most))
         return ", ".join(["a number", *(f"{word} {bound:g}" for word, bound in bounds if bound is not None)])

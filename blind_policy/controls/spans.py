@@ -39,6 +39,9 @@ class Labelled(Control, frozen=True):
         given = Tag("", {}, as_tag(look_up(data, self.from_data), "label"))
         return replace(self, options=(*self.options, *options_in(given, "label")), from_data="")
 
+    def offers(self) -> object:
+        return {option.stored for option in self.options}, self.from_data
+
     @property
     def may_be_empty(self) -> bool:
         return True

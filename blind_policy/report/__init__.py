@@ -12,6 +12,7 @@ from blind_policy.report import agreement
 from blind_policy.report.agreement import GAP_MINIMUM
 from blind_policy.report.annotators import annotators_of, learning_of
 from blind_policy.report.ceiling import ALT_TEST_PEOPLE, ALT_TEST_TASKS, ceiling_of
+from blind_policy.report.change import change_of
 from blind_policy.report.classes import classes_of
 from blind_policy.report.dataset import calibration_of, shares_of
 from blind_policy.report.model import Figures, Report
@@ -48,6 +49,7 @@ def build_report(
         tasks=cells[TasksCell(True)] + cells[TasksCell(False)],
         blind_tasks=cells[TasksCell(True)] if study.uid else None,
         versions=list(versions.values()),
+        change=change_of(study, cells, current.blind.n + current.drawn.n + current.earlier.n),
     )
     report.verdict = verdict(report)
     report.warnings = warnings(report, study.settings.end_human_annotation_agreement)
@@ -74,6 +76,7 @@ def _figures(study: Study, cells: Cells, version: str, names: Mapping[str, str])
         assigned_gap=agreement.assigned_gap(cells, version, whole),
         turned=part.gap.value / disagreement if part.gap and disagreement else None,
         drawn=whole.arm("drawn"),
+        earlier=whole.arm("earlier"),
         verify=whole.suggested_arm("verify"),
         rule={control.name: control.criterion(rule) for control in controls},
         by_annotator=annotators_of(groups["annotator"], times, names),

@@ -6,6 +6,7 @@ from blind_policy.certification.status import Handoff
 from blind_policy.report.agreement import Arm, Gap, Part, Relabels, SuggestedArm
 from blind_policy.report.annotators import Annotator, Learning
 from blind_policy.report.ceiling import Ceiling
+from blind_policy.report.change import Change
 from blind_policy.report.classes import ClassFigures
 from blind_policy.report.dataset import Calibration, LabelShare
 from blind_policy.report.pace import Pace
@@ -24,6 +25,7 @@ class Figures(Struct):
     assigned_gap: Gap | None
     turned: float | None
     drawn: Arm
+    earlier: Arm
     verify: SuggestedArm
     rule: dict[str, str]
     by_annotator: list[Annotator]
@@ -69,5 +71,6 @@ class Report(Figures, kw_only=True):
     tasks: int
     blind_tasks: int | None
     versions: list[Figures]
+    change: Change | None = None
     usage: Usage | None = None
     checked_at: str | None = None

@@ -12,6 +12,11 @@ def points(value: float) -> str:
 
 def verdict(report: Report) -> str:
     blind, shown, gap = report.blind, report.shown, report.gap
+    if not blind.n and (earlier := report.earlier).n:
+        return (
+            f"The model agrees with {earlier.agreement:.0%} ({earlier.low:.0%} to {earlier.high:.0%}) of the "
+            "labels from before the study, which were declared unassisted. No blind label has been compared."
+        )
     if not blind.n and not shown.n:
         return "No label can be compared with the model yet."
     if not blind.n:

@@ -37,8 +37,8 @@ def test_backup_brings_a_deleted_study_back_whole(stack):
     stack.cli("delete", s.number, "--yes")
     assert not stack.store.redis.keys(f"bp:{{{s.uid}}}:*") and not any(s.predict(*s.tasks))
     whole = (stack.folder / "study.gz").read_bytes()
-    newer = gzip.compress(gzip.decompress(whole).replace(b'"format":2', b'"format":3', 1))
-    for content, message in ((whole[:-30], "not a whole"), (b"{}", "not a whole"), (newer, "format 3")):
+    newer = gzip.compress(gzip.decompress(whole).replace(b'"format":3', b'"format":4', 1))
+    for content, message in ((whole[:-30], "not a whole"), (b"{}", "not a whole"), (newer, "format 4")):
         (stack.folder / "bad.gz").write_bytes(content)
         assert message in stack.cli("restore", "bad.gz", ok=False)
     assert not stack.store.redis.keys(f"bp:{{{s.uid}}}:*")
@@ -51,11 +51,12 @@ def test_backup_brings_a_deleted_study_back_whole(stack):
     assert (s.report()["blind"]["n"], s.report()["excluded"]) == (1, {"uncertain_after_rollback": 2})
 
 
-def test_files_in_format_1_still_open(stack):
-    """Written by the first release. Never regenerate them."""
-    expected = json.loads((STORED / "format-1-figures.json").read_text())
-    stack.cli("restore", STORED / "format-1-backup.gz")
-    for source in ("1", STORED / "format-1-export.json.gz"):
+@pytest.mark.parametrize("stored", ["format-1", "format-2"])
+def test_files_of_earlier_releases_still_open(stack, stored):
+    """Never regenerate them."""
+    expected = json.loads((STORED / f"{stored}-figures.json").read_text())
+    stack.cli("restore", STORED / f"{stored}-backup.gz")
+    for source in ("1", STORED / f"{stored}-export.json.gz"):
         report = json.loads(stack.cli("report", source, "--format", "json", LABEL_STUDIO_URL=""))
         assert {name: report[name] for name in expected} == expected
         assert report["handoff"]["status"] == "handed_off"

@@ -45,7 +45,7 @@ def refused(*_):
     raise redis.ResponseError("OOM")
 
 def operate(job):
-    return operations.run(store, services.label_studio, {"handoff": surprise, "undo": refused}, job.uid)
+    return operations.run(store, {"handoff": surprise, "undo": refused}, job.uid)
 
 services.jobs |= {"reveal": (4, reveal), "operation": (3, operate)}
 services.batch_jobs["answer"] = answer_labelled

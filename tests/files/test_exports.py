@@ -96,7 +96,7 @@ def test_block_that_is_cut_inside_an_item_grows_until_it_is_whole():
         (b"", "is empty"), ([], "has no tasks"), ({"tasks": []}, "not a list of tasks"),
         ([1], "not a Label Studio JSON export"),
         (b'[{"data": ' + b"[" * 100_000, "nested too deeply"),
-        ([SNAPSHOT[1] | {"blind_policy": {"header": {"format": 3}}}], "format 3.*upgrade"),
+        ([SNAPSHOT[1] | {"blind_policy": {"header": {"format": 4}}}], "format 4.*upgrade"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )  # fmt: skip

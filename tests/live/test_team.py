@@ -39,7 +39,7 @@ def test_promises_and_counts_hold_whatever_the_admin_does(seed, new_team):
     ("sabotage", "violation"),
     [
         ('import blind_policy.views as v; v.View.read = lambda *_: v.Content("", "", 0)', SERVED_BLIND),
-        ("import blind_policy.exposure as e; e.withdrawal_due = lambda *_: False", NOTE_SERVED),
+        ("import blind_policy.reveals as r; r.withdrawal_due = lambda *_: False", NOTE_SERVED),
     ],
     ids=["twins", "withdrawal"],
 )

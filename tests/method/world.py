@@ -8,10 +8,11 @@ from backend.label_studio.label_config import read_config
 from blind_policy.cells import Cells
 from blind_policy.certification.rounds import after_change
 from blind_policy.classification import classify
-from blind_policy.exposure import expose_note, expose_suggestion
+from blind_policy.exposure import expose_suggestion
 from blind_policy.form import Region
 from blind_policy.ledger import Answer, Label, Prediction, Revision, Sighting, Task, merge
 from blind_policy.report import build_report
+from blind_policy.reveals import expose_note
 from blind_policy.settings import Settings
 from blind_policy.study import ModelVersion, Source, Study
 from blind_policy.tally import count_tasks

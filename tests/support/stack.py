@@ -57,12 +57,12 @@ class Stack:
     def kill(self):
         self.backend.stop(signal.SIGKILL)
 
-    def cli(self, *words, ok=True, program=BIN / "blind-policy", **variables):
+    def cli(self, *words, ok=True, quiet=True, program=BIN / "blind-policy", **variables):
         environment = {**os.environ, **self.variables, **variables}
         command = [program, *map(str, words)]
         done = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=self.folder)
         assert (done.returncode == 0) == ok, done.stdout + done.stderr
-        if not ok:
+        if quiet and not ok:
             assert done.stdout == "" and done.stderr.count("\n") == 1, done.stderr
         return done.stdout if ok else done.stderr
 

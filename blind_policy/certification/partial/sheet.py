@@ -22,6 +22,7 @@ from blind_policy.certification.partial.ranking import Ranking
 from blind_policy.classification import classify
 from blind_policy.form import Result
 from blind_policy.ledger import Task
+from blind_policy.rescoring import scoring
 from blind_policy.study import Evidence, Round, Study
 
 OUTSIDE = -1
@@ -122,17 +123,23 @@ def sheet_of(study: Study, round_: Round, tasks: Iterable[Task]) -> Sheet:
             known[name] = form.classes(result, round_.rule)
         return known[name]
 
-    cases, states, words = [], [], dict[str, bytes]()
+    cases, states, words, stated = [], [], dict[str, bytes](), dict[str, float | None]()
     for task in tasks:
         band, answer = task.rounds.get(round_.number, OUTSIDE), task.answers.get(round_.version)
         outcome = first_unassisted(round_, classify(study, task)) if task.labels else None
+        if band == OUTSIDE and task.labels and not outcome:
+            outcome = next(scoring(study, task, round_.version), None)
         if task.twins and task.words:
             words[task.content] = task.words
         if outcome or band != OUTSIDE:
             said, confidence = (classes(answer.result), answer.confidence) if answer else (frozenset(), None)
             cases.append(Case(task.key, said, confidence, task.words, task.content if task.twins else ""))
+            stated[task.key] = answer and answer.stated
             spent = bool(task.labels) or answer is None or not awaits_label(task)
             states.append((band or drawn.get(task.key, 0), spent, outcome))
+    # The two are on different scales, so the ranking takes whichever most answers have.
+    if sum(x is not None for x in stated.values()) > sum(case.confidence is not None for case in cases):
+        cases = [case._replace(confidence=stated[case.key]) for case in cases]
     # Only the twin that the model was asked about has the words.
     sheet = Sheet([case._replace(words=words.get(case.twins, b"")) if case.twins else case for case in cases])
     for row, (band, spent, outcome) in enumerate(states):

@@ -149,7 +149,8 @@ class Searcher:
         (part,) = parts
         try:
             propose = self._instructions if part == "instructions" else self._examples
-            text = "" if self._error else propose(candidate[part], traces[part])
+            has_failures = any(trace["score"] < 1 for trace in traces[part])
+            text = propose(candidate[part], traces[part]) if has_failures and not self._error else ""
         except Exception as error:
             self._error, text = error, ""
         return {part: text} if text and text != candidate[part] else {}

@@ -134,7 +134,7 @@ def sheet_of(study: Study, round_: Round, tasks: Iterable[Task]) -> Sheet:
         if outcome or band != OUTSIDE:
             said, confidence = (classes(answer.result), answer.confidence) if answer else (frozenset(), None)
             cases.append(Case(task.key, said, confidence, task.words, task.content if task.twins else ""))
-            stated[task.key] = answer and answer.stated
+            stated[task.key] = answer.stated if answer else None
             spent = bool(task.labels) or answer is None or not awaits_label(task)
             states.append((band or drawn.get(task.key, 0), spent, outcome))
     # The two are on different scales, so the ranking takes whichever most answers have.

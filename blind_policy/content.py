@@ -9,7 +9,7 @@ from markupsafe import Markup
 from msgspec import Struct
 
 NOTE_KEY = "llm_note"
-"""The key of a task's data that holds our note."""
+"""The key of a task's data that holds our note. Every key that starts with it is ours."""
 
 VARIABLE = re.compile(r"\$[\w\[\].{}]+", re.ASCII)
 Data = Mapping[str, Any]
@@ -41,7 +41,7 @@ class Input(Struct, frozen=True, omit_defaults=True):
 
 
 def own_data(data: Data) -> dict[str, Any]:
-    return {name: value for name, value in data.items() if name != NOTE_KEY}
+    return {name: value for name, value in data.items() if not name.startswith(NOTE_KEY)}
 
 
 def fill(template: str, data: Data) -> str:

@@ -52,7 +52,7 @@ class View(Struct, frozen=True):
 def view_of(label_config: str) -> View:
     """Of every tag, since people also hear and watch what no model is given."""
     found = {name.rstrip(".") for name in VARIABLE.findall(_NOT_SHOWN.sub("", label_config))}
-    return View(tuple(sorted(found - {f"${NOTE_KEY}"})))
+    return View(tuple(sorted(name for name in found if not name.startswith(f"${NOTE_KEY}"))))
 
 
 def read_by(form: Form) -> set[str]:

@@ -4,9 +4,11 @@ from typing import Any
 
 lazy from flask import Flask
 
+lazy from backend.notebook import Project, StudyFile
 lazy from backend.web.app import create_app
+lazy from blind_policy.errors import UserError
 
-__all__ = ["init_app"]
+__all__ = ["Project", "StudyFile", "UserError", "init_app"]
 
 
 def init_app(model_class: type[Any] | None = None, **options: Any) -> Flask:

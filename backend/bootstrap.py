@@ -15,6 +15,8 @@ from backend.answering.traces import Traces
 from backend.clock import now
 from backend.datasets.answers import taking
 from backend.datasets.exporting import write_export
+from backend.datasets.final.card import export_final
+from backend.datasets.final.estimating import estimate_of
 from backend.environment import Environment
 from backend.handoff import handing_over, opening, undo
 from backend.label_studio.client import LabelStudio
@@ -73,6 +75,8 @@ class Services:
         self.carry_out = partial(handing_over.carry_out, store, studio)
         self.list_handoffs = partial(undo.list_handoffs, store, studio)
         self.undo_handoff = partial(undo.undo_handoff, store, studio)
+        self.export_final = partial(export_final, store, studio)
+        self.estimate = partial(estimate_of, store, studio)
         self.take_file = partial(taking.take_file, store, studio)
         self.take_predictions = partial(taking.take_predictions, store, studio)
         self.confusions = partial(confusions_of, store, studio)
@@ -100,6 +104,10 @@ class Services:
     def preview(self, uid: str, name: str, order: operations.Order) -> str:
         """What the operation would do. Refuses as the operation itself would."""
         return str(self._operations[name].preview(uid, order))
+
+    def carry_out_now(self, uid: str, name: str, order: operations.Order) -> str:
+        """In this process. Says what the operation did."""
+        return str(self._operations[name].run(uid, order))
 
     def warm_up(self) -> Services:
         """Loads the slow libraries now, so that no request waits for an import."""

@@ -29,7 +29,16 @@ class PartCell(VersionCell, frozen=True):
 
 class TotalCell(Cell, frozen=True):
     of: Literal[
-        "records", "notes", "preselected", "foreign", "markers", "unlabelled", "untried", "unassisted"
+        "records",
+        "notes",
+        "preselected",
+        "foreign",
+        "markers",
+        "unlabelled",
+        "untried",
+        "unassisted",
+        "reached",
+        "sampled",
     ]
 
 
@@ -78,6 +87,23 @@ class PairedCell(VersionCell, frozen=True):
     earlier: str
     labels: int
     lead: int
+
+
+REACHED, SAMPLE = 0, -1
+"""In place of a round's number: the tasks that people came to in the ordinary way, and an estimate's."""
+
+
+class PlaceCell(VersionCell, frozen=True):
+    """A task's first unassisted label, which it got with this `chance`, in the last round that it was in.
+
+    Without a version, it counts the drawn tasks that someone has labelled or skipped.
+    """
+
+    number: int
+    band: int
+    drawn: Literal["", "round", "audit"]
+    chance: float
+    agrees: bool
 
 
 class AcceptedCell(PartCell, frozen=True):

@@ -30,6 +30,8 @@ REASONS = frozendict(
     text_edited="the task's text was edited after its first label, so the answer is for another text",
     foreign_prediction="the task carried a prediction from another source",
     suggestion_late="meant to be shown, but no suggestion arrived in time",
+    adjudicated="given to settle a conflict, beside the other labels",
+    seen_before="a second label from someone who had seen the task, a twin or the suggestion",
     tuned_on="the prompt was tuned on the task or a twin, so the model's answer proves nothing",
     no_model_answer="the model has given no valid answer to compare with",
     uncertain_after_rollback="Redis lost writes, so whether the answer had been shown is not known",
@@ -43,7 +45,7 @@ HANDOFF_PREFIX = "blind-policy handoff "
 
 _NOT_A_PERSON = {"import": "imported", "prediction": "copied_from_prediction", "label": "copied_from_label"}
 
-Kind = Literal["blind", "shown", "drawn", "verify", "relabel", "earlier", "excluded"]
+Kind = Literal["blind", "shown", "drawn", "verify", "relabel", "earlier", "second", "excluded"]
 
 
 class Outcome(Struct, gc=False):
@@ -75,7 +77,8 @@ def classify(study: Study, task: Task) -> list[Outcome]:
     """One outcome for each of the task's labels, in their order."""
     outcomes = []
     counted: set[int | None] = set()
-    earlier = earlier_labels(study, task) if study.settings.earlier_labels == "unassisted" else {}
+    declared = study.periods and study.settings.earlier_labels == "unassisted"
+    earlier = earlier_labels(study, task) if declared else {}
     for label in task.labels:
         if label.key in earlier:
             outcome = Outcome("earlier", version=study.periods[0].version, result=earlier[label.key])
@@ -147,6 +150,10 @@ def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
     first = label.given
     if first is None:
         return Outcome("excluded", "first_version_lost")
+    if label.errand == "settle":
+        return Outcome("excluded", "adjudicated")
+    if label.errand == "mend":
+        return _second(study, task, label, first)
     given_at, index = (
         (first.at, study.period_at(first.at)) if label.resumed else (label.created_at, label.period)
     )
@@ -195,6 +202,28 @@ def _by_exposure(study: Study, task: Task, label: Label) -> Outcome:
         outcome.suggested and outcome.agrees and _untouched(study.versions[outcome.version].form, first)
     )
     return outcome
+
+
+def _second(study: Study, task: Task, label: Label, first: Revision) -> Outcome:
+    """The task was chosen for its first label, so a second is never blind and scores no version."""
+    shown = next((e for e in task.exposures if e.way == "suggestion" and not e.twin), None)
+    stored = any(p.created_at <= label.created_at and not p.deleted for p in task.predictions)
+    # Once it is in, the stream serves the task no more, and quick view shows the others' labels.
+    late = any(
+        x.errand == "mend" and x.given and x.created_at < label.created_at and not x.deleted
+        for x in task.labels
+    )
+    if (
+        shown is None
+        or stored
+        or late
+        or label.had_prediction
+        or first.prefilled
+        or label.annotator in task.seen_by
+    ):
+        return Outcome("excluded", "seen_before")
+    outcome = Outcome("second", version=shown.version, result=first.result, answer=shown.answer)
+    return _compared(study, task, label, outcome)
 
 
 def _compared(study: Study, task: Task, label: Label, outcome: Outcome) -> Outcome:

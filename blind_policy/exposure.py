@@ -27,7 +27,7 @@ def was_tuned_on(study: Study, task: Task, version: str) -> bool:
 def is_withheld(study: Study, task: Task) -> bool:
     if task.drawn or task.outdated or not study.periods or not study.knows_twins:
         return True
-    if was_tuned_on(study, task, study.version):
+    if task.errand == "mend" or was_tuned_on(study, task, study.version):
         return True
     # Twins can have been pinned apart, by format 1 or before an edit made them twins.
     if task.twins and task.twins.blind and study.periods[-1].display == "blind_sample":
@@ -36,7 +36,10 @@ def is_withheld(study: Study, task: Task) -> bool:
 
 
 def lacks_labels(task: Task) -> bool:
-    people = {label.annotator for label in task.labels if not label.deleted and not label.last.skipped}
+    standing = [label for label in task.labels if not label.deleted and not label.last.skipped]
+    if task.errand == "mend" and not any(label.errand == "mend" for label in standing):
+        return not task.deleted
+    people = {label.annotator for label in standing}
     return not task.deleted and len(people) < max(task.overlap, 2 if task.second_label else 1)
 
 

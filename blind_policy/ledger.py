@@ -34,15 +34,18 @@ class Revision(Record):
         )
 
 
+Errand = Literal["", "sample", "mend", "settle"]
+"""What a task was sent to people for: a sample's label, an unassisted second label, or a ruling."""
 Maker = Literal["person", "import", "prediction", "label"]
 
 
 class Label(Record):
     """One annotation. `first` is None when it had been overwritten before we saw it.
 
-    `period`, `drawn`, `preselected`, `after_edit` and `reveals` (how many the person had had) are fixed when
-    we first see it. It is `confirmed` once Label Studio has listed it, which no forged webhook brings about.
-    `resumed` is the label that replaced a skip. A label `moved_from` a twin is a copy of the one given there.
+    `period`, `drawn`, `preselected`, `after_edit`, `errand` and `reveals` (how many the person had had) are
+    fixed when we first see it. It is `confirmed` once Label Studio has listed it, which no forged webhook
+    brings about. `resumed` is the label that replaced a skip. A label `moved_from` a twin is a copy of the
+    one given there.
     """
 
     id: int
@@ -63,6 +66,7 @@ class Label(Record):
     resumed: Revision | None = None
     moved_from: str = ""
     after_edit: bool = False
+    errand: Errand = ""
 
     @property
     def key(self) -> str:
@@ -170,7 +174,8 @@ class Task(Record):
 
     `markers` are the empty predictions that make the stream serve it first. `words` are from `hash_words`.
     `taught` is how many periods the study had when a search for a better prompt first saw its labels.
-    `noted` stands for what its note says.
+    `noted` stands for what its note says. It is `sampled` for an estimate of the corpus. `seen_by` had
+    labelled it or a twin when it was sent for a second label.
     """
 
     id: int
@@ -205,6 +210,9 @@ class Task(Record):
     words: bytes = b""
     taught: int = 0
     noted: str = ""
+    errand: Errand = ""
+    sampled: bool = False
+    seen_by: list[int] = []
 
     @property
     def key(self) -> str:
@@ -222,8 +230,8 @@ class Task(Record):
 
     @property
     def drawn(self) -> bool:
-        """Whether a round or an audit needs a blind label on it, or on a twin."""
-        return self.reserved or bool(self.twins and self.twins.drawn)
+        """Whether a round, an audit or a sample needs a blind label on it, or on a twin."""
+        return self.reserved or self.errand == "sample" or bool(self.twins and self.twins.drawn)
 
     @property
     def shows_note(self) -> bool:
@@ -316,6 +324,9 @@ def merge(study: Study, task: Task, seen: Sighting) -> None:
             drawn=task.drawn,
             preselected=preselected,
             after_edit=task.outdated,
+            errand=""
+            if task.errand == "settle" and len(task.standing_labels()) < task.overlap
+            else task.errand,
         )
         merged = labels[label.key] = _merge_label(known, label)
         merged.confirmed |= seen.complete

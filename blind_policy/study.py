@@ -265,5 +265,7 @@ class Study(Struct, frozen=True):
             period = replace(period, start=max(now, last.start + 1))
         versions = {**self.versions, name: version} if version else self.versions
         # A version that returns has answers already, which are now compared with those of the last one.
-        recounts = self.recounts + (name != self.version and name in self.versions)
+        returns = name != self.version and name in self.versions
+        # Earlier labels are read before the first period, and have no version to be compared with until then.
+        recounts = self.recounts + (returns or (not self.periods and settings.earlier_labels == "unassisted"))
         return replace(self, versions=versions, periods=(*self.periods, period), recounts=recounts)

@@ -17,6 +17,7 @@ from blind_policy.certification.members import member_state, was_picked
 from blind_policy.classification import UNCOUNTED, Outcome, answering_version, classify
 from blind_policy.exposure import is_labelled, is_out, lacks_labels, mode_withholds
 from blind_policy.ledger import Label, Task, live_markers
+from blind_policy.places import count_places
 from blind_policy.rescoring import is_fair, rescored
 from blind_policy.study import SECOND, Study
 
@@ -92,6 +93,8 @@ def count_task(study: Study, task: Task) -> Tally:
             tally[c.TotalCell("unlabelled")] = 1
         if not (task.labels or task.predictions or task.rounds or task.preselected):
             tally[c.TotalCell("untried")] = 1
+        if task.sampled:
+            tally[c.TotalCell("sampled")] = 1
         if task.shows_note:
             tally[c.TotalCell("notes")] = 1
         if task.preselected and lacks_labels(task):
@@ -121,13 +124,14 @@ def count_task(study: Study, task: Task) -> Tally:
     if len(task.answers) > 1:
         counted = [*counted, *rescored(study, task, counted)]
         _count_paired(tally, study, [] if picked else counted)
+    count_places(tally, study, task, counted)
     outcomes = [outcome for _, outcome in counted]
     # A count by the model's label could give away an answer that someone still has to label blind.
     disclosed = {outcome.version for outcome in outcomes if is_out(task, outcome.version)}
     count_outcomes(tally, study, outcomes, disclosed, picked=picked)
     count_days(tally, outcomes, [label.created_at // DAY for label, _ in counted])
     for index, (label, outcome) in enumerate(counted):
-        if outcome.kind != "earlier":
+        if outcome.kind not in ("earlier", "second"):
             count_person(tally, study, outcomes, index, str(label.annotator), label.reveals)
     return +tally
 
@@ -154,7 +158,7 @@ def _count_design(tally: Tally, study: Study, task: Task, labels: Sequence[tuple
             or label.drawn
         ):
             continue
-        if (period := study.periods[label.period]).verify:
+        if (period := study.periods[label.period]).verify or label.errand:
             continue
         count_submitted(tally, outcome, mode_withholds(study, task, label.period))
         labelled |= outcome.reason != "skipped" and period.display == "blind_sample"

@@ -149,7 +149,7 @@ def _summarise(tasks: Sequence[Task]) -> None:
     waiting = [task for task in tasks if lacks_labels(task)]
     facts = (
         among_others(waiting, lambda task: True),
-        among_others(waiting, lambda task: task.reserved),
+        among_others(waiting, lambda task: task.reserved or task.errand == "sample"),
         among_others(waiting, lambda task: task.blind_from is not None and not task.exposures),
         among_others(waiting, stays_with_people),
         among_others(tasks, lambda task: task.labels),

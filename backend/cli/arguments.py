@@ -104,7 +104,10 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
     export.add_argument(
         "-o", "--output", metavar="FILE", type=Path, required=True, help=".json or .csv, also .gz"
     )
-    export.add_argument("--format", choices=["json", "csv"], help="default: by the file's name")
+    export.add_argument(
+        "--format", choices=["json", "csv", "jsonl", "parquet"], help="default: by the file's name"
+    )
+    export.add_argument("--final", action="store_true", help="one row per task, as .csv, .jsonl or .parquet")
 
     prelabel = add("prelabel", "handing_off.prelabel", "compute the model's answers ahead, into our store")
     source = prelabel.add_mutually_exclusive_group()
@@ -187,7 +190,20 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
     handoff.add_argument(
         "--round", metavar="N", type=_round, help="the handoff to undo, if there are several"
     )
-    for spending in (prelabel, compare, improve, adopt, certify, handoff):
+    count = _number("a number of tasks", 0, 10_000_000)
+    estimate = add_output(
+        add("estimate", "finishing.estimate", "give each class's share of the corpus"), documents
+    )
+    estimate.add_argument("--sample", metavar="N", type=count, help="draw so many tasks for blind labels")
+    estimate.add_argument("--by", metavar="FIELD", help="also for each value of this field of the data")
+    estimate.add_argument(
+        "--margin", metavar="M", type=float, default=0.05, help="the wanted precision; default %(default)s"
+    )
+    mend = add_output(add("mend", "finishing.mend", "find the labels that the suggestion turned"), documents)
+    mend.add_argument("--tasks", metavar="N", type=count, help="have so many wait for a second label")
+    adjudicate = add("adjudicate", "finishing.adjudicate", "list people's conflicts in a tab of Label Studio")
+
+    for spending in (prelabel, compare, improve, adopt, estimate, mend, adjudicate, certify, handoff):
         spending.add_argument("-y", "--yes", action="store_true", help="do not ask first")
         spending.add_argument("--dry-run", action="store_true", help="only say what it would do")
 

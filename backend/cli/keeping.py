@@ -8,10 +8,16 @@ from typing import IO, cast
 from backend.cli.context import open_services, writing
 from backend.store.backup import restore_backup, write_backup
 from blind_policy.errors import UserError
+lazy from backend.cli.finishing import export_final
 lazy from backend.sync.rollback import await_recovery
 
 
 def export(arguments: Namespace) -> None:
+    if arguments.final:
+        export_final(arguments)
+        return
+    if arguments.format in ("jsonl", "parquet") or arguments.output.suffix.lower() == ".parquet":
+        raise UserError("Only the final table is written as JSON Lines or Parquet; add --final.")
     endings = [ending.lower() for ending in arguments.output.suffixes]
     as_csv = arguments.format == "csv" if arguments.format else ".csv" in endings[-2:]
     with open_services() as services, writing(arguments.output) as file:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from backend.clock import micros
 from backend.datasets import provenance
-from backend.datasets.provenance import ExportedLabel, Header, Judged, Provenance
+from backend.datasets.provenance import ExportedLabel, Header, Provenance
 from backend.label_studio.payloads import (
     UNTOUCHED_MICROSECONDS,
     Annotation,
@@ -19,6 +19,7 @@ from backend.label_studio.payloads import (
 from blind_policy.certification.consistency import Contradiction
 from blind_policy.classification import is_corrected
 from blind_policy.exposure import may_disclose
+from blind_policy.finishing.resolution import Judged
 from blind_policy.ledger import Label, Task, identity
 
 

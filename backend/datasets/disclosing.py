@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from backend.datasets.provenance import Judged, standing_labels
+from backend.datasets.provenance import standing_labels
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import TaskPayload
 from backend.store import Store
@@ -14,6 +14,7 @@ from backend.sync.intake import observe_listing
 from backend.sync.reconcile import check_disconnected
 from blind_policy.classification import classify
 from blind_policy.exposure import expose_export
+from blind_policy.finishing.resolution import Judged
 from blind_policy.ledger import Answer, Task
 from blind_policy.study import Study
 

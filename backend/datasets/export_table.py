@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from typing import IO
 
 from backend.datasets.disclosing import Row
-from backend.datasets.provenance import Judged, describe_label
+from backend.datasets.provenance import describe_label
 from backend.datasets.table import COLUMNS
 from backend.formats.spreadsheet import as_cell
 from blind_policy.classification import is_corrected, is_machine_label
+from blind_policy.finishing.resolution import Judged
 from blind_policy.form import Form, Result
 from blind_policy.ledger import Label
 from blind_policy.study import Study

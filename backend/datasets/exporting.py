@@ -2,6 +2,7 @@
 
 import shutil
 from collections.abc import Iterator
+from contextlib import suppress
 from tempfile import TemporaryFile
 from typing import IO
 
@@ -11,6 +12,7 @@ from msgspec.structs import replace
 from backend.datasets.cross_check import out_of_step
 from backend.datasets.disclosing import Row, listed_rows, unlisted_records
 from backend.datasets.export_table import write_table
+from backend.datasets.final.estimating import estimate_of
 from backend.datasets.provenance import KEY, Header, Provenance, describe_answers, describe_label
 from backend.label_studio.client import LabelStudio
 from backend.reporting.live import bring_up_to_date, live_report
@@ -18,6 +20,7 @@ from backend.store import Store
 from backend.store.migrations import FORMAT
 from backend.store.records import Names
 from blind_policy.cells import Tally
+from blind_policy.errors import UserError
 from blind_policy.ledger import Task
 from blind_policy.settings import SECRET
 from blind_policy.study import Study
@@ -73,7 +76,13 @@ def _write_json(store: Store, studio: LabelStudio, uid: str, rows: Iterator[Row]
         public_study = replace(study, salt="", settings=replace(study.settings, **dict.fromkeys(SECRET, "")))
         names = {key: name for key, name in store.records.get(uid, Names).by_id.items() if key in people}
         status = report.handoff, report.usage, report.checked_at
-        return Header(FORMAT, public_study, names, *status, rest.cells(study), [task for _, task in unlisted])
+        found = Header(
+            FORMAT, public_study, names, *status, rest.cells(study), [task for _, task in unlisted]
+        )
+        # A study of spans has no shares.
+        with suppress(UserError):
+            found.estimate = estimate_of(store, studio, uid)
+        return found
 
     first = None
     with TemporaryFile() as others:

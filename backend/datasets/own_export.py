@@ -8,6 +8,8 @@ import msgspec
 from msgspec import Raw, Struct
 
 from backend.datasets.cross_check import Entry, cross_check
+from backend.datasets.final.rows import Stored, final_form, final_of
+from backend.datasets.final.table import write_final
 from backend.datasets.provenance import Header
 from backend.json_array import read_array
 from backend.label_studio.payloads import Id, Moment, TaskPayload, read_task
@@ -22,6 +24,7 @@ from blind_policy.certification.certificate import Certificate, prove
 from blind_policy.certification.consistency import Contradiction, check_record, check_rounds
 from blind_policy.classification import REASONS, classify
 from blind_policy.errors import UserError
+from blind_policy.finishing.shares import CorpusEstimate
 from blind_policy.ledger import Task, merge
 from blind_policy.report import Report, build_report
 from blind_policy.study import Study
@@ -42,6 +45,10 @@ class _EntryWithData(_Entry, gc=False):
     id: Id
     created_at: Moment
     data: dict[str, Any] = {}
+
+
+class _EntryWithLabels(_EntryWithData, gc=False):
+    annotations: list[Stored] = []
 
 
 class _Opening(Struct):
@@ -92,6 +99,22 @@ def prove_own_export(file: IO[bytes], number: int | None = None) -> Certificate:
             check(entry.blind_policy.record)
             cross_check(header, entry)
         return prove(header.study, _records(file, header), number)
+
+
+def estimate_in_own_export(file: IO[bytes]) -> CorpusEstimate | None:
+    with _refusing():
+        return _read_header(file).estimate
+
+
+def final_of_own_export(file: IO[bytes], output: IO[bytes], kind: str) -> None:
+    with _refusing():
+        header = _read_header(file)
+        study, form, origins = header.study, final_form(header.study), {t.key: t for t in header.deleted}
+        entries = _entries(file, _EntryWithLabels)
+        finals = (
+            final_of(study, form, x.blind_policy.record, x.data, x.annotations, origins) for x in entries
+        )
+        write_final(form, finals, output, kind)
 
 
 @contextmanager

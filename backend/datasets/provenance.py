@@ -1,13 +1,15 @@
 """What our export adds to each task."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
 
 from blind_policy.certification.status import Handoff
 from blind_policy.classification import Outcome, classify, is_corrected, is_machine_label
+from blind_policy.finishing.resolution import Judged
+from blind_policy.finishing.shares import CorpusEstimate
 from blind_policy.form import Result
 from blind_policy.ledger import Label, Task
 from blind_policy.report.model import Usage
@@ -30,6 +32,7 @@ class Header(Struct):
     checked_at: str | None
     rest: list[tuple[tuple[Any, ...], int]]
     deleted: list[Task]
+    estimate: CorpusEstimate | None = None
 
 
 class ExportedLabel(Struct, rename={"kind": "class"}):
@@ -69,14 +72,6 @@ class Provenance(Struct, omit_defaults=True):
     record: Task
     out_of_step: list[int] = []
     header: Header | None = None
-
-
-class Judged(NamedTuple):
-    """A label with its outcome, on the `task` where it was given."""
-
-    task: Task
-    label: Label
-    outcome: Outcome
 
 
 def standing_labels(study: Study, task: Task, origins: dict[str, Task]) -> Iterator[Judged]:

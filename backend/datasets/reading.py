@@ -20,8 +20,14 @@ from blind_policy.errors import UserError
 from blind_policy.report import Report
 from blind_policy.settings import Settings
 lazy from backend.datasets.labelled_table import read_labelled
-lazy from backend.datasets.own_export import prove_own_export, report_own_export
+lazy from backend.datasets.own_export import (
+    estimate_in_own_export,
+    final_of_own_export,
+    prove_own_export,
+    report_own_export,
+)
 lazy from blind_policy.certification.partial.replay import Replay, replay
+lazy from blind_policy.finishing.shares import CorpusEstimate
 
 _EXPORT_JSON = "export the project as JSON instead"
 _COMMENTED_JSON = re.compile(rb"(?:(?://|#)[^\n]*+\s*+|(?>/\*.*?\*/)\s*+)++(?:\[\s*)?\{", re.DOTALL)
@@ -88,10 +94,26 @@ def replay_file(path: Path, settings: Settings, runs: int, seed: int) -> Replay:
 
 
 def certificate_of_file(path: Path, number: int | None = None) -> Certificate:
+    with _own_export(path, "a certificate") as file:
+        return prove_own_export(file, number)
+
+
+def estimate_of_file(path: Path) -> CorpusEstimate | None:
+    with _own_export(path, "an estimate") as file:
+        return estimate_in_own_export(file)
+
+
+def final_of_file(path: Path, output: IO[bytes], kind: str) -> None:
+    with _own_export(path, "the final table") as file:
+        final_of_own_export(file, output, kind)
+
+
+@contextmanager
+def _own_export(path: Path, what: str) -> Iterator[IO[bytes]]:
     with opened(path) as file:
         if is_table(path, file):
-            raise UserError(f"{path} is not JSON; a certificate needs the JSON from `blind-policy export`.")
-        return prove_own_export(file, number)
+            raise UserError(f"{path} is not JSON; {what} needs the JSON from `blind-policy export`.")
+        yield file
 
 
 def is_table(path: Path | str, file: IO[bytes]) -> bool:

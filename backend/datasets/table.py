@@ -18,7 +18,7 @@ from blind_policy.tally import count_outcomes, count_person
 
 COLUMNS = ("item", "annotator", "condition", "human_label", "model_label")
 _VERSION = "model_version"
-_CONDITIONS = ("blind", "shown", "drawn", "verify", "relabel", "earlier", "excluded")
+_CONDITIONS = ("blind", "shown", "drawn", "verify", "relabel", "earlier", "second", "excluded")
 _FORM = Form((), (Choices(name="label", to_name=""),))
 
 

@@ -4,6 +4,7 @@ lazy import msgspec
 
 lazy from backend.formats.certificate import certificate_document
 lazy from backend.formats.choosing import comparison_document, confusions_document
+lazy from backend.formats.finishing import Card, card_document, estimate_document, mending_document
 lazy from backend.formats.html import page
 lazy from backend.formats.markdown import render as as_markdown
 lazy from backend.formats.planning import plan_document, replay_document
@@ -15,6 +16,8 @@ lazy from blind_policy.certification.certificate import Certificate
 lazy from blind_policy.certification.partial.replay import Replay
 lazy from blind_policy.certification.routes import Plan
 lazy from blind_policy.comparing.comparison import Comparison
+lazy from blind_policy.finishing.mending import Mending
+lazy from blind_policy.finishing.shares import CorpusEstimate
 lazy from blind_policy.report import Report
 
 MEDIA_TYPES = frozendict(
@@ -22,7 +25,9 @@ MEDIA_TYPES = frozendict(
 )
 
 
-type Subject = Report | Certificate | Plan | Replay | Comparison | Confusions
+type Subject = (
+    Report | Certificate | Plan | Replay | Comparison | Confusions | CorpusEstimate | Mending | Card
+)
 
 
 def render(subject: Subject, kind: str) -> str:
@@ -40,6 +45,12 @@ def render(subject: Subject, kind: str) -> str:
         document = comparison_document(subject)
     elif isinstance(subject, Confusions):
         document = confusions_document(subject)
+    elif isinstance(subject, CorpusEstimate):
+        document = estimate_document(subject)
+    elif isinstance(subject, Mending):
+        document = mending_document(subject)
+    elif isinstance(subject, Card):
+        document = card_document(subject)
     else:
         document = replay_document(subject)
     if kind == "html":

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Iterator, Mapping, Sequence
 
+from backend.handoff.errands import Errands, open_errands
 from backend.handoff.stream import serve
 from backend.label_studio.client import LabelStudio
 from backend.store import Store
@@ -37,7 +38,9 @@ def load_rounds(store: Store, study: Study, cells: Cells) -> list[Standing]:
 
 def step(store: Store, studio: LabelStudio, uid: str) -> None:
     """Leaves the round to a handoff, or to another step, that is at work on it."""
-    if store.studies.get(uid).rounds and not store.claims.is_held(f"handoff:{uid}"):
+    records = store.records
+    has_work = store.studies.get(uid).rounds or records.get(uid, Queue).wave or records.get(uid, Errands).keys
+    if has_work and not store.claims.is_held(f"handoff:{uid}"):
         with store.claims.hold(f"round:{uid}"):
             step_held(store, studio, uid)
 
@@ -47,10 +50,12 @@ def step_held(store: Store, studio: LabelStudio, uid: str) -> None:
     standings = load_rounds(store, *store.tasks.tally(uid))
     if [standing for standing in standings if _move(store, standing)]:
         standings = load_rounds(store, *store.tasks.tally(uid))
-    study = standings[-1].study
-    keep_reserved(store, study)
+    study = standings[-1].study if standings else store.studies.get(uid)
+    if standings:
+        keep_reserved(store, study)
     if study.connected:
-        serve(store, studio, study, stream_for(standings, store.tasks.scan(uid)))
+        keys = [*stream_for(standings, store.tasks.scan(uid)), *open_errands(store, study)]
+        serve(store, studio, study, [*dict.fromkeys(keys)])
 
 
 def _move(store: Store, standing: Standing) -> bool:

@@ -1,7 +1,9 @@
 """The admin's JSON API."""
 
+from collections.abc import Callable
+from functools import partial
 from tempfile import TemporaryFile
-from typing import Any
+from typing import IO, Any
 
 from flask import Blueprint, Response, request, send_file
 from msgspec import Struct
@@ -12,6 +14,8 @@ from backend.answering.choosing.comparing import last_comparison
 from backend.answering.choosing.improving import Effort
 from backend.clock import iso
 from backend.datasets.answers.taking import How
+from backend.datasets.final.mending import mending
+from backend.datasets.final.table import KINDS
 from backend.formats import MEDIA_TYPES, Subject, render
 from backend.label_studio.payloads import decode
 from backend.reporting import live as reporting
@@ -21,6 +25,7 @@ from backend.web.access import require_admin
 from backend.web.context import reply, services, uid_of
 from backend.web.orders import chosen_round
 from backend.worker import operations
+from backend.worker.catalogue import for_tasks
 from blind_policy.certification.certificate import prove
 from blind_policy.errors import UserError
 
@@ -43,14 +48,14 @@ def _body[T](shape: type[T]) -> T:
     return decode(request.get_data(), shape, "The request")
 
 
-def _format(*allowed: str) -> str:
-    if (kind := request.args.get("format", "json")) not in allowed:
+def _format(*allowed: str, default: str = "json") -> str:
+    if (kind := request.args.get("format", default)) not in allowed:
         raise UserError(f"format must be one of {', '.join(allowed)}.")
     return kind
 
 
-def _rendered(subject: Subject, name: str) -> Response:
-    kind = _format(*MEDIA_TYPES)
+def _rendered(subject: Subject, name: str, default: str = "json") -> Response:
+    kind = _format(*MEDIA_TYPES, default=default)
     disposition = f'inline; filename="{name}.{_ENDINGS.get(kind, kind)}"'
     return Response(
         render(subject, kind), mimetype=MEDIA_TYPES[kind], headers={"Content-Disposition": disposition}
@@ -99,10 +104,48 @@ def plan(project: int) -> Response:
 @routes.get("/projects/<int:project>/export")
 def export(project: int) -> Response:
     kind = _format("json", "csv")
+    write = partial(services().write_export, uid_of(project), as_csv=kind == "csv")
+    return _download(f"dataset-{project}.{kind}", MEDIA_TYPES[kind], write)
+
+
+@routes.get("/projects/<int:project>/final")
+def final(project: int) -> Response:
+    kind = _format(*KINDS, default="csv")
+    return _download(
+        f"final-{project}.{kind}",
+        KINDS[kind],
+        lambda file: services().export_final(uid_of(project), file, kind),
+    )
+
+
+def _download(name: str, media_type: str, write: Callable[[IO[bytes]], object]) -> Response:
     file = TemporaryFile()  # noqa: SIM115 (the response closes it)
-    services().write_export(uid_of(project), file, kind == "csv")
+    write(file)
     file.seek(0)
-    return send_file(file, MEDIA_TYPES[kind], as_attachment=True, download_name=f"dataset-{project}.{kind}")
+    return send_file(file, media_type, as_attachment=True, download_name=name)
+
+
+@routes.get("/projects/<int:project>/card")
+def card(project: int) -> Response:
+    # Its JSON would hold the annotators' names, and a card is for publishing.
+    _format("markdown", "html", "text", default="markdown")
+    return _rendered(services().export_final(uid_of(project), None), f"card-{project}", "markdown")
+
+
+@routes.get("/projects/<int:project>/estimate")
+def estimate(project: int) -> Response:
+    query = orders.read(request.args, orders.Grouping)
+    return _rendered(services().estimate(uid_of(project), query.by, query.margin), f"estimate-{project}")
+
+
+@routes.get("/projects/<int:project>/mending")
+def anchored(project: int) -> Response:
+    return _rendered(mending(services().store, uid_of(project)), f"mending-{project}")
+
+
+@routes.post("/projects/<int:project>/<any(sample, mend):name>")
+def send(project: int, name: str) -> Response:
+    return _operate(project, name, for_tasks(_body(orders.Count).tasks))
 
 
 @routes.get("/projects/<int:project>/disagreements")
@@ -130,6 +173,7 @@ def check(project: int) -> Response:
     return reply({"findings": diagnosis.findings, "passed": diagnosis.passed, "changes": changes})
 
 
+@routes.route("/projects/<int:project>/<any(adjudicate):name>", methods=["GET", "POST"])
 @routes.route(f"/projects/<int:project>/{OPERATION}", methods=["GET", "POST"])
 def operation(project: int, name: str) -> Response:
     return _operate(project, name, operations.Order(chosen_round(name)))

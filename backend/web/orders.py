@@ -4,15 +4,16 @@ from collections.abc import Mapping
 from pathlib import Path
 from shutil import copyfileobj
 from tempfile import TemporaryDirectory
-from typing import IO
+from typing import IO, Annotated
 
 import msgspec
 from flask import request
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 from backend.answering.choosing.adopting import chosen, of_taken_answers
 from backend.answering.choosing.candidates import Wish, candidates_of
 from backend.datasets.answers.taking import How, Taken
+from backend.datasets.final.estimating import USUAL_MARGIN
 from backend.web.context import services
 from backend.worker.operations import Order
 from blind_policy.errors import UserError
@@ -26,6 +27,15 @@ class Adoption(Struct, forbid_unknown_fields=True):
 
     candidate: str | None = None
     answers: str | None = None
+
+
+class Count(Struct, forbid_unknown_fields=True):
+    tasks: Annotated[int, Meta(ge=0, le=10_000_000)]
+
+
+class Grouping(Struct):
+    by: str | None = None
+    margin: float = USUAL_MARGIN
 
 
 def read[T](fields: Mapping[str, str], shape: type[T]) -> T:

@@ -6,8 +6,11 @@ from typing import NamedTuple
 from backend.answering.answers import Answers
 from backend.answering.choosing.adopting import adopt, describe_adoption
 from backend.answering.choosing.comparing import plan_comparison, run_comparison
-from backend.answering.choosing.improving import improve, plan_improvement
+from backend.answering.choosing.improving import Effort, improve, plan_improvement
 from backend.answering.prelabel import prelabel, unlabelled
+from backend.datasets.final.adjudication import conflicts_of, list_conflicts
+from backend.datasets.final.estimating import draw_sample, plan_sample
+from backend.datasets.final.mending import describe_mending, send_for_mending
 from backend.handoff.handing_over import carry_out, plan_handoff
 from backend.handoff.opening import open_round, plan_round
 from backend.handoff.undo import describe_undo, plan_undo, undo_handoff
@@ -22,6 +25,10 @@ class Operation(NamedTuple):
 
     preview: Callable[[str, Order], object]
     run: Callable[[str, Order], object]
+
+
+def for_tasks(count: int) -> Order:
+    return Order(effort=Effort(tasks=count))
 
 
 def catalogue(store: Store, studio: LabelStudio, answers: Answers) -> dict[str, Operation]:
@@ -59,6 +66,17 @@ def catalogue(store: Store, studio: LabelStudio, answers: Answers) -> dict[str, 
         "improve": Operation(
             lambda uid, order: plan_improvement(store, uid, order.effort),
             lambda uid, order: improve(store, studio, answers, uid, order.effort),
+        ),
+        "sample": Operation(
+            lambda uid, order: plan_sample(store, uid, order.effort.tasks),
+            lambda uid, order: draw_sample(store, studio, uid, order.effort.tasks),
+        ),
+        "mend": Operation(
+            lambda uid, order: describe_mending(store, uid, order.effort.tasks),
+            lambda uid, order: send_for_mending(store, studio, uid, order.effort.tasks),
+        ),
+        "adjudicate": Operation(
+            lambda uid, _: conflicts_of(store, studio, uid), lambda uid, _: list_conflicts(store, studio, uid)
         ),
         "adopt": Operation(
             lambda uid, order: describe_adoption(store, uid, order.candidates[0]),

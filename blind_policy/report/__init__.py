@@ -15,6 +15,7 @@ from blind_policy.report.ceiling import ALT_TEST_PEOPLE, ALT_TEST_TASKS, ceiling
 from blind_policy.report.change import change_of
 from blind_policy.report.classes import classes_of
 from blind_policy.report.dataset import calibration_of, shares_of
+from blind_policy.report.headline import headline_of
 from blind_policy.report.model import Figures, Report
 from blind_policy.report.pace import Times
 from blind_policy.report.soundness import soundness_of
@@ -49,6 +50,7 @@ def build_report(
         tasks=cells[TasksCell(True)] + cells[TasksCell(False)],
         blind_tasks=cells[TasksCell(True)] if study.uid else None,
         versions=list(versions.values()),
+        headline=headline_of(study, cells, main),
         change=change_of(study, cells, current.blind.n + current.drawn.n + current.earlier.n),
     )
     report.verdict = verdict(report)
@@ -76,6 +78,7 @@ def _figures(study: Study, cells: Cells, version: str, names: Mapping[str, str])
         assigned_gap=agreement.assigned_gap(cells, version, whole),
         turned=part.gap.value / disagreement if part.gap and disagreement else None,
         drawn=whole.arm("drawn"),
+        second=whole.arm("second"),
         earlier=whole.arm("earlier"),
         verify=whole.suggested_arm("verify"),
         rule={control.name: control.criterion(rule) for control in controls},

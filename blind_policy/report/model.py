@@ -9,6 +9,7 @@ from blind_policy.report.ceiling import Ceiling
 from blind_policy.report.change import Change
 from blind_policy.report.classes import ClassFigures
 from blind_policy.report.dataset import Calibration, LabelShare
+from blind_policy.report.headline import Headline
 from blind_policy.report.pace import Pace
 from blind_policy.report.soundness import Soundness
 
@@ -26,6 +27,7 @@ class Figures(Struct):
     turned: float | None
     drawn: Arm
     earlier: Arm
+    second: Arm
     verify: SuggestedArm
     rule: dict[str, str]
     by_annotator: list[Annotator]
@@ -71,6 +73,7 @@ class Report(Figures, kw_only=True):
     tasks: int
     blind_tasks: int | None
     versions: list[Figures]
+    headline: Headline | None = None
     change: Change | None = None
     usage: Usage | None = None
     checked_at: str | None = None

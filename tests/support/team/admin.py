@@ -1,14 +1,17 @@
 """What a simulated admin does to a project, in Label Studio and through our admin API."""
 
 from datetime import datetime
+from functools import partial
 from typing import NamedTuple
+
+import httpx
 
 from backend.clock import micros, now
 from backend.store.backup import restore_backup, write_backup
 from tests.support import eventually
 from tests.support.team.corpus import edition_of, instructions
 from tests.support.team.record import note_of, text_of
-from tests.support.team.site import PATIENCE
+from tests.support.team.site import PATIENCE, body_of, persist
 
 _TEXT = '<Text name="text" value="$text"/>'
 _LAST_CHOICE = '<Choice value="Neutral"/>'
@@ -140,6 +143,49 @@ class SimulatedAdmin:
         self.say(f"exports {kind}")
         self.record.disclosure(self.site.admin("GET", "export", format=kind).text, "an export")
         self.record.disclosable |= self.record.complete()
+
+    def _operate(self, name, body):
+        """With too few labels, it is refused or fails."""
+        if self.site.project.admin("POST", name, body).is_success:
+            eventually(lambda: not self.site.admin("GET", "activity").json()["running"], PATIENCE)
+            return not self.site.admin("GET", "activity").json()["failed"]
+        return False
+
+    def compare(self):
+        edition = self.record.last_edition = self.record.last_edition + 1
+        self.say(f"compares edition {edition}")
+        if self._operate("compare", {"instructions": {"next": instructions(edition)}}):
+            self.record.disclosure(self.site.admin("GET", "comparison").text, "a comparison")
+            if self.rng.random() < 0.5 and self._operate("adopt", {"candidate": "next"}):
+                self.say(f"adopts edition {edition}")
+                self.record.edition = edition
+
+    def list_confusions(self):
+        self.say("lists the confusions")
+        self.record.disclosure(self.site.admin("GET", "confusions").text, "the confusions")
+        self.record.disclosable |= self.record.complete()
+
+    def improve(self):
+        self.say("searches for a better prompt")
+        if self._operate("improve", {"calls": 200}):
+            self.record.disclosure(self.site.admin("GET", "comparison").text, "a search")
+        self.record.disclosable |= self.record.complete()
+        self.record.doubted |= self.record.complete()
+
+    def take_answers(self):
+        """Compares a file's answers, which are those of an edition that no model is given."""
+        self.say("compares a file of answers")
+        texts = sorted({text_of(task) for task in self.record.tasks.values()})
+        table = "\n".join(["text,label", *(f"{text},{self.corpus.answer(text, -1)}" for text in texts)])
+        url = f"{self.site.stack.url}/api/projects/{self.site.id}/answers"
+        send = partial(
+            httpx.post, url, content=table, auth=self.site.stack.services.admin_login(), timeout=PATIENCE
+        )
+        self._operate("compare", {"answers": [body_of(persist(send, lambda reply: reply.is_success))["id"]]})
+
+    def export_final(self):
+        self.say("exports the final table")
+        self.record.disclosure(self.site.admin("GET", "final", format="jsonl").text, "the final table")
 
     def connect(self, **settings):
         self.say("connects")

@@ -4,7 +4,9 @@ import time
 from collections import Counter, defaultdict
 
 from blind_policy.classification import classify
+from blind_policy.exposure import was_tuned_on
 from tests.support import eventually
+from tests.support.team.corpus import edition_of
 from tests.support.team.site import PATIENCE
 
 TWINS_APART = "twins are in different arms"
@@ -37,7 +39,7 @@ def audit(site, record):
             counted.append((given, found[0]))
         elif not (given.skipped and (given.gone or given.moved)) and (found or not given.may_vanish):
             record.fault(NOT_ONCE, given.text, f"label {given.key[0]}: {[*map(_name, found)]}")
-    _check_report(record, counted, report)
+    _check_report(record, counted, report, site.stack.store.studies.get(site.project.uid), records)
 
 
 def _name(outcome):
@@ -68,7 +70,9 @@ def _at_rest(site, record, deadline):
     if owed and time.monotonic() < deadline:
         return None
     report = site.admin("GET", "report").json()
-    return (records, outcomes, report) if _classes(site)[1] == outcomes else None
+    later, classes = _classes(site)
+    unchanged = all(later[key].answers.keys() == task.answers.keys() for key, task in records.items())
+    return (records, outcomes, report) if classes == outcomes and unchanged else None
 
 
 def _check_twins(record, records):
@@ -99,8 +103,6 @@ def _check_class(record, given, outcome):
     disclosed = given.text in record.disclosable
     if kind in _ARMS and (given.choice is None or (given.taken_back and not disclosed)):
         fault(SKIP_COMPARED)
-    if kind == "blind" and record.editions.setdefault(outcome.version, given.edition) != given.edition:
-        fault(WRONG_VERSION, f" under {outcome.version}")
     if kind == "shown" and given.suggested not in (None, outcome.version):
         fault(WRONG_VERSION, f" under {outcome.version}, and saw {given.suggested}")
 
@@ -108,20 +110,47 @@ def _check_class(record, given, outcome):
         # The answer can still arrive, with a twin.
         given.counted = None
         return
-    now = (kind, outcome.version) if kind in _ARMS else ("excluded", "")
+    # A blind label belongs to no version.
+    now = (kind, outcome.version * (kind == "shown")) if kind in _ARMS else ("excluded", "")
     if given.counted not in (None, now) and not (given.may_fall and kind not in _ARMS):
         fault(CLASS_CHANGED, f", and was {' '.join(given.counted).strip()}")
     given.counted, given.may_fall = now, False
     record.kinds.add(kind)
 
 
-def _check_report(record, counted, report):
+def _versions_scored(study, records):
+    """By label: the versions that have answered its task and ask what its person was asked."""
+
+    def question(name):
+        form = study.versions[name].form
+        return [item.template for item in form.inputs], [x.text for x in form.controls[0].options]
+
+    return {
+        (label.id, label.created_at): {
+            name
+            for name in task.answers
+            if question(name) == question(then) and not was_tuned_on(study, task, name)
+        }
+        for task in records.values()
+        for label in task.labels
+        if not label.moved_from and (then := study.periods[label.period].version)
+    }
+
+
+def _check_report(record, counted, report, study, records):
+    scored = _versions_scored(study, records)
+    editions = {name: edition_of(version.prompt) for name, version in study.versions.items()}
+    for name in editions.keys() & record.editions.keys():
+        if editions[name] != record.editions[name]:
+            record.fault(WRONG_VERSION, "", f"{name} served another edition's answer")
     ours, theirs, excluded = Counter(), Counter(), 0
     for given, outcome in counted:
         if outcome.kind in _ARMS:
-            answer = record.corpus.answer(given.text, record.editions.get(outcome.version))
-            ours[outcome.version, outcome.kind, "n"] += 1
-            ours[outcome.version, outcome.kind, "agree"] += given.choice == answer
+            others = scored[given.key] if outcome.kind == "blind" else ()
+            for version in {outcome.version, *others}:
+                answer = record.corpus.answer(given.text, editions[version])
+                ours[version, outcome.kind, "n"] += 1
+                ours[version, outcome.kind, "agree"] += given.choice == answer
         elif outcome.kind == "excluded":
             excluded += not (given.skipped and (given.gone or given.moved))
     for version in report["versions"]:

@@ -5,7 +5,7 @@ import random
 import re
 from collections import Counter
 
-from tests.support.model_server import completion
+from tests.support.model_server import completion, text_of
 
 CLASSES = {"Positive": 10, "Negative": 8, "Neutral": 2}
 _RATIONALE = re.compile(r"edition(\d+) reads (review\d+)")
@@ -54,8 +54,11 @@ class Corpus:
         return truth if rng.random() < 0.75 else another(rng, truth)
 
     def reply(self, request):
+        if "response_format" not in request:
+            # A search asks for new instructions, and gets none.
+            return completion("")
         asked = json.dumps(request["messages"])
-        text, edition = re.search(r"review\d+", asked)[0], edition_of(asked)
+        text, edition = re.search(r"review\d+", text_of(request))[0], edition_of(asked)
         self.paid[text, asked] += 1
         return completion(
             {

@@ -17,7 +17,7 @@ ACTIONS = [
     *("retrieve_predictions", "delete_predictions", "send_test_request"),
     *("change_overlap", "change_prompt", "change_config", "change_shown_fields"),
     *("delete_label", "delete_user", "list_disagreements", "export", "back_up", "restore", "reconnect"),
-    *("compare", "list_confusions", "improve", "take_answers"),
+    *("compare", "list_confusions", "improve", "take_answers", "export_final"),
 ]
 _WHILE_DISCONNECTED = ["import_twins", "delete_tasks", "delete_label", "remove_duplicates"]
 _OPEN_TASKS = 5
@@ -28,7 +28,7 @@ def deal(rng):
     actions = rng.sample(ACTIONS, len(ACTIONS))
     first, second = sorted(map(actions.index, ("back_up", "restore")))
     actions[first], actions[second] = "back_up", "restore"
-    stretches = [("blind_sample", 7), ("after_label", 8), ("before_label", 2), ("blind_sample", 6)]
+    stretches = [("blind_sample", 7), ("after_label", 8), ("before_label", 2), ("blind_sample", 7)]
     rng.shuffle(stretches)
     for mode, length in stretches:
         dealt, actions = actions[:length], actions[length:]

@@ -1,0 +1,45 @@
+"""Counts each task's first unassisted label by how its task came to be labelled, which sets its weight."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from blind_policy.cells import REACHED, SAMPLE, PlaceCell, Tally, TotalCell
+from blind_policy.classification import Outcome
+from blind_policy.ledger import Label, Task
+from blind_policy.study import Study
+
+
+def count_places(tally: Tally, study: Study, task: Task, labels: Sequence[tuple[Label, Outcome]]) -> None:
+    """`labels` has each label with its own outcome, and then with those for other versions."""
+    number = max(task.rounds, default=REACHED)
+    band, drawn = task.rounds.get(number, 0), _drawn_by(study, task, number)
+    if drawn:
+        tally[PlaceCell("", number, band, drawn, 1.0, False)] = 1
+    chances: dict[str, float] = {}
+    firsts: dict[str, tuple[float, Outcome]] = {}
+    for label, outcome in labels:
+        chance = chances.setdefault(label.key, outcome.stratum or 1.0)
+        if outcome.unassisted and outcome.answer:
+            firsts.setdefault(outcome.version, (chance, outcome))
+    for version, (chance, outcome) in firsts.items():
+        if task.rounds:
+            tally[PlaceCell(version, number, band, drawn, 1.0, outcome.agrees)] = 1
+        elif outcome.kind == "blind":
+            tally[PlaceCell(version, REACHED, 0, "", chance, outcome.agrees)] = 1
+        if task.sampled:
+            tally[PlaceCell(version, SAMPLE, 0, "", 1.0, outcome.agrees)] = 1
+    ordinary = (x for x, _ in labels if x.made_by == "person" and not (x.before_study or x.drawn))
+    if not (task.rounds or task.deleted) and any(label.given for label in ordinary):
+        tally[TotalCell("reached")] = 1
+
+
+def _drawn_by(study: Study, task: Task, number: int) -> Literal["", "round", "audit"]:
+    if not task.rounds:
+        return ""
+    round_, band = study.rounds[number - 1], task.rounds[number]
+    if task.covered:
+        return "audit" if task.reserved and any(label.drawn for label in task.labels) else ""
+    if not round_.partial:
+        # Its markers go on the next tasks of its order.
+        return "round" if task.markers and not task.sampled else ""
+    return "round" if band > 1 and task.key in round_.draws[band - 2].keys else ""

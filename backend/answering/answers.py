@@ -8,13 +8,13 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from backend.answering.health import claim_name, note_outcome
 from backend.answering.pool import Pool, Urgency
 from backend.answering.spending import meter
 from backend.label_studio.payloads import TaskPayload, read_task
 from backend.store import UNAVAILABLE, Store
-from backend.store.records import ModelHealth
 from backend.store.trials import Trial
-from backend.suggesters import HALTING, NoAnswer, Suggester
+from backend.suggesters import NoAnswer, Suggester
 from backend.suggesters.registry import Sources
 from backend.sync.intake import revise
 from blind_policy.errors import UserError
@@ -60,19 +60,19 @@ class Answers:
             return None
         failure, explained = task.failures.get(version), urgency != Urgency.BATCH
         work = partial(self._compute, study.uid, version, payload, failure, explained)
-        return self._submit(study, version, _name(study.uid, version, task), payload, work, urgency)
+        return self._submit(study, version, claim_name(study.uid, version, task), payload, work, urgency)
 
     def try_out(self, study: Study, trial: Study, task: Task, payload: TaskPayload) -> Future[str]:
         """`trial` is the study as it would be with a candidate in use. Its answer enters no record."""
         work = partial(self._try_out, study, trial, task.question, payload)
         return self._submit(
-            trial, trial.version, _name(study.uid, trial.version, task), payload, work, Urgency.BATCH
+            trial, trial.version, claim_name(study.uid, trial.version, task), payload, work, Urgency.BATCH
         )
 
     def explain(self, study: Study, version: str, task: Task, payload: TaskPayload) -> Future[str]:
         work = partial(self._explain, study.uid, version, payload)
         return self._submit(
-            study, version, f"{_name(study.uid, version, task)}:why", payload, work, Urgency.LABELLED
+            study, version, f"{claim_name(study.uid, version, task)}:why", payload, work, Urgency.LABELLED
         )
 
     def write(self, study: Study, model: str, request: str) -> str:
@@ -81,7 +81,7 @@ class Answers:
         return self._sources.language_model.write(model, request, partial(meter, self._store, study, ""))
 
     def is_under_way(self, uid: str, version: str, task: Task) -> bool:
-        return any(_name(uid, version, task) in pool for pool in self._pools.copy().values())
+        return any(claim_name(uid, version, task) in pool for pool in self._pools.copy().values())
 
     def backlog(self) -> int:
         return sum(map(len, self._pools.copy().values()))
@@ -134,8 +134,8 @@ class Answers:
             outcome = error
         self._keep(uid, version, payload, outcome)
         reason = outcome.reason if isinstance(outcome, NoAnswer) else ""
-        if self._store.records.get(uid, ModelHealth).problem != (problem := reason * (reason in HALTING)):
-            self._store.records.save(uid, ModelHealth(problem))
+        if not (trial and trial.answer):
+            note_outcome(self._store, study, version, reason)
         if task.labels and not reason:
             # Its job ends as soon as it looks, and so stops counting as waiting.
             self._store.jobs.schedule("answer", uid, [task.key])
@@ -200,7 +200,3 @@ class Answers:
                 if isinstance(outcome, NoAnswer) or time.monotonic() > deadline:
                     raise
                 time.sleep(0.5)
-
-
-def _name(uid: str, version: str, task: Task) -> str:
-    return f"answer:{uid}:{version}:{task.question}"

@@ -1,10 +1,10 @@
 """Looks for each way in which a study can fail without anyone noticing."""
 
+import re
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from backend.clock import comes_true
 from backend.handoff.handing_over import handoff_problems, repair_handoffs
 from backend.label_studio import LabelStudioError
 from backend.label_studio.client import LabelStudio
@@ -13,16 +13,18 @@ from backend.label_studio.label_config import UnsupportedConfig, read_config
 from backend.label_studio.note import without_tag
 from backend.label_studio.payloads import Project
 from backend.projects.connecting import UNCERTAINTY_SAMPLING, install, samples_unevenly
+from backend.projects.probing import await_probe, findings_of, probe_model
 from backend.store import Store
 from backend.store.connection import primaries
-from backend.store.records import REPAIR, Diagnosis, Finding, Link, ModelHealth, Probe
-from backend.suggesters import REASONS, NoAnswer
-from backend.suggesters.registry import Sources
+from backend.store.records import REPAIR, Diagnosis, Finding, Link
 from backend.suggesters.versions import answerable
 from backend.sync.reconcile import reconcile
 from blind_policy.cells import TotalCell
+from blind_policy.content import NOTE_KEY
 from blind_policy.errors import UserError
 from blind_policy.study import Study
+
+__all__ = ["CHECKS", "diagnose", "probe_model", "repair"]
 
 CHECKS = frozendict(
     label_studio="We reach Label Studio, and it takes our token",
@@ -40,11 +42,13 @@ CHECKS = frozendict(
     events="Every webhook could be applied",
     worker="A worker is running",
     model="The model answers",
+    alerts="The address for alerts takes them",
 )
-_PROBE_SECONDS = 12
+_COMMENT = re.compile(r"<!--.*?-->", re.DOTALL)
 
 
-def diagnose(store: Store, studio: LabelStudio, uid: str) -> Diagnosis:
+def diagnose(store: Store, studio: LabelStudio, uid: str, afresh: bool = True) -> Diagnosis:
+    """Unless it is `afresh`, the model is not paid to show again what is known of it."""
     study = store.studies.get(uid)
     link = store.records.find(uid, Link)
     if not study.connected or link is None:
@@ -59,10 +63,12 @@ def diagnose(store: Store, studio: LabelStudio, uid: str) -> Diagnosis:
         fix = "If it was deleted, back the study up and delete it." if gone else fix
         findings = [Finding("label_studio", str(error), fix)]
         checked = checked[checked.index("redis_persistence") :]
-    findings += [*_in_redis(store), *_of_model(store, uid)]
+    by_worker, unchecked = _by_worker(store, study, afresh)
+    known = {finding.check for finding in findings}
+    findings += [*_in_redis(store), *(finding for finding in by_worker if finding.check not in known)]
     for finding in findings:
         finding.fix = finding.fix.replace("PROJECT", str(study.project))
-    failed = {finding.check for finding in findings} | ({"model"} if not store.jobs.worker_runs() else set())
+    failed = {finding.check for finding in findings} | unchecked
     diagnosis = Diagnosis(store.now(), findings, [check for check in checked if check not in failed])
     store.records.save(uid, diagnosis)
     if study.settings.notify_url:
@@ -130,7 +136,8 @@ def _of_project(project: Project, link: Link, installation: Installation) -> Ite
             f"Prelabelling has been changed ({', '.join(wrong)}), so suggestions are not served as planned."
         )
         yield Finding("prelabelling", problem, safe=True)
-    if without_tag(project.label_config) == project.label_config:
+    config = _COMMENT.sub("", project.label_config)
+    if config.count(f"${NOTE_KEY}") == without_tag(config).count(f"${NOTE_KEY}"):
         yield Finding(
             "note", "The label config has lost the note's tag, so no reveal can be seen.", safe=True
         )
@@ -162,26 +169,12 @@ def _in_redis(store: Store) -> Iterator[Finding]:
         yield Finding("events", problem, safe=True)
 
 
-def _of_model(store: Store, uid: str) -> Iterator[Finding]:
+def _by_worker(store: Store, study: Study, afresh: bool) -> tuple[list[Finding], set[str]]:
+    """Also gives the checks that could not be made."""
     if not store.jobs.worker_runs():
         problem = "No worker is running, so webhooks wait and no answer is prepared."
-        yield Finding("worker", problem, "Start `blind-policy serve` or `blind-policy worker`.")
-        return
-    # Only a worker is sure to have the model's address and key.
-    store.records.drop(uid, Probe)
-    store.jobs.schedule("probe", uid)
-    comes_true(lambda: store.records.find(uid, Probe), _PROBE_SECONDS)
-    probe, last = store.records.find(uid, Probe), store.records.get(uid, ModelHealth).problem
-    if reason := "timed_out" if probe is None else probe.problem or (last != "unreachable" and last):
-        cause, _, fix = REASONS[reason].partition("; ")
-        fix = f"{fix[:1].upper()}{fix[1:]}." if fix else "See the model server's log."
-        yield Finding("model", f"No answers are coming, because {cause}.", fix)
-
-
-def probe_model(store: Store, sources: Sources, uid: str) -> None:
-    study = store.studies.get(uid)
-    try:
-        sources.of(study, study.version).probe(study)
-        store.records.save(uid, Probe())
-    except NoAnswer as error:
-        store.records.save(uid, Probe(error.reason))
+        fix = "Start `blind-policy serve` or `blind-policy worker`."
+        return [Finding("worker", problem, fix)], {"model", "alerts"}
+    probe = await_probe(store, study.uid, afresh)
+    made = {"model": probe and probe.answered, "alerts": probe and study.settings.notify_url}
+    return [*findings_of(probe)], {check for check in made if not made[check]}

@@ -30,6 +30,13 @@ class Outgoing(Struct):
     attempts: int = 0
 
 
+class Delivery(Struct):
+    """How the last post went. `address` is a digest, since the address is a secret."""
+
+    address: str = ""
+    problem: str = ""
+
+
 def signing_secret(study: Study) -> str:
     return "whsec_" + b64encode(hmac.digest(study.salt.encode(), b"notifications", sha256)).decode()
 
@@ -41,16 +48,30 @@ def notify(store: Store, studio: LabelStudio, uid: str) -> None:
             return
         told, report = store.records.get(uid, Told), live_report(store, studio, uid)
         broken = {f.check: f"{f.problem} {f.fix}" for f in store.records.get(uid, Diagnosis).findings}
+        # This could only arrive once it is no longer true.
+        broken.pop("alerts", None)
         for notice in news(study, cells, report, broken, told):
             store.records.save(uid, Outgoing(_body(study, notice, report, store.now())), notice.name)
             store.jobs.schedule("deliver", uid, [notice.name])
         store.records.save(uid, told)
 
 
-def _body(study: Study, notice: Notice, report: Report, at: int) -> str:
+def address_problem(store: Store, study: Study) -> str:
+    """Posts a test message, unless this address took the last one."""
+    if not study.settings.notify_url or store.records.get(study.uid, Delivery) == Delivery(_address(study)):
+        return ""
+    notice = Notice("test", f"test-{store.now()}", "Alerts about this project will arrive here.")
+    return _post(store, study, notice.name, _body(study, notice, None, store.now()))
+
+
+def _address(study: Study) -> str:
+    return sha256(f"{study.salt}/{study.settings.notify_url}".encode()).hexdigest()[:16]
+
+
+def _body(study: Study, notice: Notice, report: Report | None, at: int) -> str:
     body: dict[str, object] = {"type": notice.kind, "timestamp": iso(at)}
     body |= {"project": study.project, "title": study.title}
-    body |= {"text": notice.text, "blind": report.blind, "shown": report.shown, "gap": report.gap}
+    body |= {"text": notice.text} | {name: getattr(report, name, None) for name in ("blind", "shown", "gap")}
     if study.settings.notify_format == "slack":
         # Slack takes <...> for a link or a mention, even with mrkdwn off.
         body = {
@@ -64,7 +85,7 @@ def deliver(store: Store, uid: str, name: str) -> float | None:
     """Gives the seconds after which to try again."""
     records, study = store.records, store.studies.get(uid)
     outgoing = records.find(uid, Outgoing, name)
-    if outgoing and study.settings.notify_url and not _post(study, name, outgoing.body):
+    if outgoing and study.settings.notify_url and _post(store, study, name, outgoing.body):
         if outgoing.attempts < len(_WAITS):
             records.save(uid, Outgoing(outgoing.body, outgoing.attempts + 1), name)
             return _WAITS[outgoing.attempts]
@@ -73,7 +94,8 @@ def deliver(store: Store, uid: str, name: str) -> float | None:
     return None
 
 
-def _post(study: Study, name: str, body: str) -> bool:
+def _post(store: Store, study: Study, name: str, body: str) -> str:
+    """Gives why it failed, if it did."""
     identifier, at = "msg_" + sha256(f"{study.salt}/{name}".encode()).hexdigest()[:24], int(time.time())
     key = b64decode(signing_secret(study).removeprefix("whsec_"))
     signature = b64encode(hmac.digest(key, f"{identifier}.{at}.{body}".encode(), sha256)).decode()
@@ -86,6 +108,8 @@ def _post(study: Study, name: str, body: str) -> bool:
             headers={**headers, "Content-Type": "application/json"},
             timeout=4,
         ) as response:
-            return response.is_success
+            problem = "" if response.is_success else f"their address answers with HTTP {response.status_code}"
     except httpx.HTTPError, httpx.InvalidURL:
-        return False
+        problem = "their address cannot be reached"
+    store.records.save(study.uid, Delivery(_address(study), problem))
+    return problem

@@ -99,13 +99,28 @@ class Names(Struct):
 
 
 class ModelHealth(Struct):
-    """Why the last call failed, if it did in a way that would stop any call."""
+    """Why the last call failed, if it did in a way that would stop any call.
+
+    `answered` names the version in use, for as long as its last reply was a valid answer.
+    """
 
     problem: str = ""
+    answered: str = ""
 
 
-class Probe(ModelHealth):
-    pass
+class Probe(Struct):
+    """What a worker found wrong with the model's `version`, its own token and the address for alerts.
+
+    `paid_at` is when the model's `problem` was last paid for.
+    """
+
+    problem: str = ""
+    at: int = 0
+    version: str = ""
+    answered: bool = False
+    paid_at: int = 0
+    label_studio: str = ""
+    alerts: str = ""
 
 
 class Finding(Struct):

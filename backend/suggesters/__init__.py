@@ -34,6 +34,11 @@ REASONS = frozendict(
 )
 HALTING = ("budget_spent", "quota_exhausted", "key_rejected", "unknown_model", "unreachable")
 """No other task would fare better."""
+OF_THE_TASK = (
+    *("empty_task", "task_too_long", "file_refused", "file_unavailable"),
+    *("not_in_file", "in_prompt", "other_model"),
+)
+"""These say nothing of how the model is doing."""
 
 Meter = Callable[[int], AbstractContextManager[Callable[[int, int], None]]]
 """Wraps a call of about so many prompt characters, and is told the prompt and reply tokens that it took."""

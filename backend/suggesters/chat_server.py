@@ -1,8 +1,7 @@
-"""Calls to an OpenAI-compatible server: the one retry loop, and what each refusal means."""
+"""Calls to an OpenAI-compatible server: the one retry loop."""
 
 import random
 import time
-from collections.abc import Mapping
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
@@ -10,26 +9,21 @@ import openai
 
 from backend.environment import Environment
 from backend.suggesters import NoAnswer
+from backend.suggesters.completion import Completion, read_completion
+from backend.suggesters.refusals import Refusal, sort, status_within
 from backend.suggesters.throttle import Throttle
-from backend.suggesters.timeouts import GATEWAY_STATUSES, timed_out
+from backend.suggesters.timeouts import timed_out
 from backend.tuning import Tuning
 
-_STATUS_REASONS = {
-    401: "key_rejected",
-    402: "quota_exhausted",
-    403: "key_rejected",
-    404: "unknown_model",
-    413: "task_too_long",
-}
-_TOO_LONG = ("context length", "context size", "context window")
 _LONGEST_WAIT = 60
 _PAID = ("task_too_long", "refused", "timed_out")
 
 
-class Rejected(Exception):
-    """The server does not take this parameter."""
+class Rejected(NoAnswer):
+    """The request may pass without this parameter."""
 
-    def __init__(self, parameter: str) -> None:
+    def __init__(self, reason: str, parameter: str) -> None:
+        super().__init__(reason, paid=reason in _PAID)
         self.parameter = parameter
 
 
@@ -49,23 +43,37 @@ class ChatServer:
         )
         self._throttle, self._tuning = Throttle(concurrency), tuning
 
-    def complete(self, body: dict[str, Any], optional: dict[str, Any]) -> bytes:
+    def complete(self, body: dict[str, Any], optional: dict[str, Any]) -> Completion:
         attempt = 0
         while True:
             with self._throttle.slot() as slow_down:
-                began = time.monotonic()
-                try:
-                    # The typed method spends milliseconds of CPU per call on converting what is already JSON.
-                    return self._client.post("/chat/completions", body=body | optional, cast_to=bytes)
-                except openai.APIError as error:
-                    late = timed_out(error.__cause__, began, self._tuning)
-                    reason, wait = _reason(error, optional, late), _retry_after(error)
+                outcome = self._post(body, optional)
+                if isinstance(outcome, Completion):
+                    return outcome
+                reason, parameter, wait = outcome
                 if reason == "rate_limited":
                     slow_down()
+            if parameter:
+                raise Rejected(reason, parameter)
             if attempt >= self._tuning.retries.get(reason, 0) or (wait or 0) > _LONGEST_WAIT:
                 raise NoAnswer(reason, paid=reason in _PAID)
             time.sleep(min(0.25 * 2**attempt, 10) * random.uniform(0.5, 1) if wait is None else wait)
             attempt += 1
+
+    def _post(self, body: dict[str, Any], optional: dict[str, Any]) -> Completion | Refusal:
+        began = time.monotonic()
+        try:
+            # The typed method spends milliseconds of CPU per call on converting what is already JSON.
+            content = self._client.post("/chat/completions", body=body | optional, cast_to=bytes)
+        except openai.APIStatusError as error:
+            return sort(error.status_code, error.response.text, error.response.headers, optional)
+        except openai.APIError as error:
+            return Refusal("timed_out" if timed_out(error.__cause__, began, self._tuning) else "unreachable")
+        completion = read_completion(content)
+        # OpenRouter has sent its 200 by the time that a provider fails.
+        if completion.error and not completion.choices and not completion.usage:
+            return sort(status_within(completion.error), completion.error, {}, optional)
+        return completion
 
     def probe(self) -> None:
         try:
@@ -74,34 +82,7 @@ class ChatServer:
             raise NoAnswer("unreachable") from None
         except openai.APIStatusError as error:
             # Not every server has this route, and a restricted key may not list models.
-            if error.status_code == 401:
+            if error.status_code in (400, 401) and (
+                sort(error.status_code, error.response.text, {}, ()).reason == "key_rejected"
+            ):
                 raise NoAnswer("key_rejected") from None
-
-
-def _reason(error: openai.APIError, optional: dict[str, Any], late: bool) -> str:
-    if not isinstance(error, openai.APIStatusError):
-        return "timed_out" if late else "unreachable"
-    said, status = error.message.lower(), error.status_code
-    if "insufficient_quota" in (error.type, error.code):
-        return "quota_exhausted"
-    if status in GATEWAY_STATUSES:
-        return "timed_out"
-    if status == 429:
-        return "rate_limited"
-    if error.code == "content_filter":
-        return "refused"
-    # Reasoning models reject several. The error names which, and that is surer than the model's name.
-    for name in optional:
-        if error.param == name or name in said or (name == "response_format" and "json_schema" in said):
-            raise Rejected(name)
-    if error.code == "context_length_exceeded" or any(words in said for words in _TOO_LONG):
-        return "task_too_long"
-    return _STATUS_REASONS.get(status, "server_error" if status >= 500 else "request_rejected")
-
-
-def _retry_after(error: openai.APIError) -> float | None:
-    headers: Mapping[str, str] = error.response.headers if isinstance(error, openai.APIStatusError) else {}
-    for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
-        if headers.get(name, "").replace(".", "", 1).isdecimal():
-            return float(headers[name]) * unit
-    return None

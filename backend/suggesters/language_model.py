@@ -1,52 +1,27 @@
 """Any OpenAI-compatible server, through structured output where it has that."""
 
+import logging
 from collections import defaultdict
+from collections.abc import Callable
 from functools import partial
-from typing import Any
-
-import msgspec
-from msgspec import Struct
 
 from backend.environment import Environment
 from backend.label_studio.payloads import TaskPayload
-from backend.suggesters import Meter, NoAnswer, logprobs, prompt, reply
+from backend.suggesters import Meter, NoAnswer, logprobs, prompt, refusals, reply
 from backend.suggesters.chat_server import ChatServer, Rejected
+from backend.suggesters.completion import Choice, Completion, Usage
+from backend.suggesters.dialect import Call, Dialect, cap, without
 from backend.suggesters.files import Files
+from backend.suggesters.shortening import PADDING, Context
 from backend.tuning import Tuning
 from blind_policy.comparing.prompts import quotes_whole
-from blind_policy.controls.base import Schema
 from blind_policy.form import Form
 from blind_policy.ledger import Answer
 from blind_policy.study import ModelVersion, Source, Study
 
+log = logging.getLogger(__name__)
+
 _REPLY_TOKENS = 1000
-
-
-class _Message(Struct):
-    content: str | None = None
-    refusal: str | None = None
-    reasoning: Any = None
-    reasoning_content: Any = None
-
-
-class _Logprobs(Struct):
-    content: list[logprobs.Token] | None = None
-
-
-class _Choice(Struct):
-    message: _Message
-    finish_reason: str | None = None
-    logprobs: msgspec.Raw = msgspec.Raw(b"null")
-
-
-class _Usage(Struct):
-    prompt_tokens: int | None = None
-    completion_tokens: int | None = None
-
-
-class _Completion(Struct):
-    choices: list[_Choice] = []
-    usage: _Usage | None = None
 
 
 class LanguageModel:
@@ -55,7 +30,9 @@ class LanguageModel:
         self._model = environment.get("OPENAI_MODEL")
         self._server = ChatServer(environment, self.concurrency, tuning)
         self._files = files
-        self._rejected: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        # By prompt too, since it may be one project's schema that the server cannot take.
+        self._dialects: defaultdict[tuple[str, str], Dialect] = defaultdict(Dialect)
+        self._contexts: defaultdict[str, Context] = defaultdict(Context)
 
     def source(self, study: Study) -> Source:
         return Source("openai", self._model)
@@ -66,20 +43,30 @@ class LanguageModel:
     def answer(
         self, study: Study, version: ModelVersion, task: TaskPayload, meter: Meter, explained: bool = True
     ) -> Answer:
-        asked = self._question(version, task)
+        asked, dialect = self._question(version, task), self._dialect(version)
         system = prompt.with_examples(version.prompt, version.examples)
         if quotes_whole(system, version.form.text(task.data)):
             raise NoAnswer("in_prompt", paid=True)
         quotes = not all(control.classifies for control in asked.form.controls)
-        optional = {
-            "max_tokens": _REPLY_TOKENS + len(asked.text) * quotes,
-            "top_logprobs": 10,
-            "logprobs": True,
-        }
-        choice = self._ask(version, system, asked, prompt.schema(asked.form), optional, meter)
-        answer = reply.read_reply(asked, choice.message.content or "")
-        measured = _confidence(asked, answer, choice)
-        answer.confidence = answer.confidence if measured is None else measured
+        most = _REPLY_TOKENS + len(asked.text) * quotes
+        call = Call(version.source.name, system, asked, prompt.schema(asked.form), most, scored=True)
+        if version.examples or not explained:
+            call = call._replace(
+                stop=reply.AFTER_LABELS if dialect.gives_logprobs else reply.AFTER_CONFIDENCE
+            )
+        answer, choice = self._read(call, dialect, meter)
+        absent = partial(_tell_once, call.model, dialect.unmeasured)
+        if tokens := choice.tokens():
+            dialect.gives_logprobs, shown = True, asked.form.visible(answer.result)
+            schemas = {
+                field: control.schema() | {"uniqueItems": control.classifies}
+                for field, control in prompt.fields(asked.form).items()
+                if control.name in shown
+            }
+            content = reply.without_thoughts(choice.text)
+            answer.confidence, answer.stated = logprobs.confidence(tokens, schemas, content, absent), None
+        else:
+            absent("the server gives no logprobs")
         if version.examples:
             # It could quote an example, and so carry a person's label to a colleague.
             answer.rationale, answer.unexplained = "", True
@@ -88,94 +75,109 @@ class LanguageModel:
     def explain(self, version: ModelVersion, task: TaskPayload, answer: Answer, meter: Meter) -> str:
         asked = self._question(version, task)
         system = prompt.for_rationale(version.prompt, asked.form.words(answer.result))
-        choice = self._ask(version, system, asked, prompt.RATIONALE, {"max_tokens": _REPLY_TOKENS}, meter)
-        return reply.read_rationale(choice.message.content or "")
+        call = Call(version.source.name, system, asked, prompt.RATIONALE, _REPLY_TOKENS)
+        return reply.read_rationale(self._ask(call, self._dialect(version), meter).text)
 
     def write(self, model: str, request: str, meter: Meter) -> str:
         """Free text, for a search."""
         version = ModelVersion(Source("openai", model), "", Form((), ()))
         asked = prompt.Question(version.form, {}, request, [])
-        choice = self._ask(
-            version, "You write instructions.", asked, None, {"max_tokens": _REPLY_TOKENS}, meter
-        )
-        return reply.without_thoughts(choice.message.content or "")
+        call = Call(model, "You write instructions.", asked, None, _REPLY_TOKENS)
+        return reply.without_thoughts(self._ask(call, self._dialect(version), meter).text)
 
     def _question(self, version: ModelVersion, task: TaskPayload) -> prompt.Question:
         if not version.prompt:
             raise NoAnswer("other_model")
         return prompt.question(version.form, task.data, partial(self._files.fetch, task.id))
 
-    def _ask(
-        self,
-        version: ModelVersion,
-        system: str,
-        asked: prompt.Question,
-        schema: Schema | None,
-        optional: dict[str, Any],
-        meter: Meter,
-    ) -> _Choice:
-        # By prompt too, since it may be one project's schema that the server cannot take.
-        rejected = self._rejected[version.source.name, version.prompt]
-        characters = len(system) + len(asked.text)
-        with meter(characters) as used:
-            content = self._post(version.source.name, system, asked, schema, optional, rejected)
-            try:
-                completion = msgspec.json.decode(content, type=_Completion)
-            except ValueError, RecursionError:
-                completion = _Completion()
-            usage = completion.usage or _Usage()
-            used(usage.prompt_tokens or characters // 4, usage.completion_tokens or len(content) // 8)
-        if not completion.choices:
-            raise NoAnswer("invalid_answer", paid=True)
-        choice, message = completion.choices[0], completion.choices[0].message
-        if message.refusal or choice.finish_reason == "content_filter":
-            raise NoAnswer("refused", paid=True)
-        if choice.finish_reason == "length":
-            if message.reasoning or message.reasoning_content or "<think>" in (message.content or ""):
-                rejected.add("max_tokens")
-            raise NoAnswer("cut_off", paid=True)
-        if _was_shortened(characters, usage.prompt_tokens or 0):
-            raise NoAnswer("task_too_long", paid=True)
-        return choice
+    def _dialect(self, version: ModelVersion) -> Dialect:
+        return self._dialects[version.source.name, version.prompt]
 
-    def _post(
-        self,
-        model: str,
-        system: str,
-        asked: prompt.Question,
-        schema: Schema | None,
-        optional: dict[str, Any],
-        rejected: set[str],
-    ) -> bytes:
-        optional, told = {"temperature": 0, **optional}, system
-        if schema:
-            optional["response_format"] = {
-                "type": "json_schema",
-                "json_schema": {"name": "label", "strict": True, "schema": schema},
-            }
-        if schema and "response_format" in rejected:
-            told += f"\n\nReply with one JSON object of this schema:\n{msgspec.json.encode(schema).decode()}"
-        messages = [{"role": "system", "content": told}, {"role": "user", "content": asked.content()}]
-        sent = {name: value for name, value in optional.items() if name not in rejected}
+    def _read(self, call: Call, dialect: Dialect, meter: Meter) -> tuple[Answer, Choice]:
+        """Asks again if it was our request that spoilt the reply."""
+        spelled_out = dialect.ignores_schema or "response_format" in dialect.rejected
+        stops, choice = call.stop and "stop" not in dialect.rejected, self._ask(call, dialect, meter)
         try:
-            return self._server.complete({"model": model, "messages": messages}, sent)
-        except Rejected as refusal:
-            rejected.update([refusal.parameter, *["top_logprobs"] * (refusal.parameter == "logprobs")])
-            return self._post(model, system, asked, schema, optional, rejected)
+            return reply.read_reply(call.asked, choice.text), choice
+        except NoAnswer:
+            if stops and reply.stopped_early(choice.text, call.schema or {}):
+                read = self._read(call._replace(stop=""), dialect, meter)
+                dialect.rejected.add("stop")
+                return read
+            if spelled_out or not reply.breaks_schema(choice.text, call.schema or {}):
+                raise
+            dialect.ignores_schema = True
+            if "{" not in choice.text:
+                raise
+        return self._read(call, dialect, meter)
+
+    def _ask(self, call: Call, dialect: Dialect, meter: Meter) -> Choice:
+        could_think = dialect.thinks
+        completion = _metered(call, meter, partial(self._post, call, dialect))
+        choice = completion.choices[0] if completion.choices else None
+        if error := completion.error or (choice and (choice.error or choice.finish_reason == "error")):
+            raise NoAnswer(refusals.sort(refusals.status_within(error), error, {}, ()).reason, paid=True)
+        if choice is None:
+            raise NoAnswer("invalid_answer", paid=True)
+        if choice.message.refusal or choice.finish_reason in ("content_filter", "refusal"):
+            raise NoAnswer("refused", paid=True)
+        tokens = (completion.usage or Usage()).prompt_tokens or 0
+        by_ollama = completion.system_fingerprint == "fp_ollama"
+        padded = partial(self._count_padded, call, dialect, meter)
+        if self._contexts[call.model].was_cut(_characters(call), tokens, by_ollama, padded):
+            raise NoAnswer("task_too_long", paid=True)
+        if choice.finish_reason != "length":
+            return choice
+        if could_think or not completion.has_thoughts:
+            raise NoAnswer("cut_off", paid=True)
+        dialect.thinks = True
+        return self._ask(call, dialect, meter)
+
+    def _post(self, call: Call, dialect: Dialect) -> Completion:
+        rejected, lasting = set(dialect.rejected), True
+        while True:
+            try:
+                completion = self._server.complete(
+                    dialect.body(call, rejected), dialect.optional(call, rejected)
+                )
+            except Rejected as refusal:
+                rejected = without(rejected, refusal.parameter)
+                lasting = lasting and refusal.reason != "task_too_long"
+            else:
+                # Only now is it known that the parameters were at fault, and not this task.
+                if lasting:
+                    dialect.rejected |= rejected
+                return completion
+
+    def _count_padded(self, call: Call, dialect: Dialect, meter: Meter) -> int:
+        call = call._replace(asked=call.asked._replace(text=call.asked.text + PADDING), scored=False, stop="")
+        body = dialect.body(call, dialect.rejected) | dialect.optional(call, dialect.rejected)
+        if cap(dialect.rejected) in body:
+            body[cap(dialect.rejected)] = 1
+        try:
+            completion = _metered(call, meter, partial(self._server.complete, body, {}))
+        except NoAnswer as error:
+            # A server that refuses a long prompt does not cut one.
+            if error.reason in ("task_too_long", "request_rejected"):
+                return 0
+            raise
+        return (completion.usage or Usage()).prompt_tokens or 0
 
 
-def _was_shortened(characters: int, tokens: int) -> bool:
-    """Ollama cuts a prompt down to its context, a multiple of 1,024 tokens, and says so only in its log."""
-    return tokens >= 1000 and (
-        characters > 8 * tokens or (characters > 4.5 * tokens and (tokens + 8) % 1024 <= 16)
-    )
+def _characters(call: Call) -> int:
+    return len(call.system) + len(call.asked.text)
 
 
-def _confidence(asked: prompt.Question, answer: Answer, choice: _Choice) -> float | None:
-    try:
-        given = msgspec.json.decode(choice.logprobs, type=_Logprobs | None)
-    except msgspec.ValidationError:
-        return None
-    shown = asked.form.visible(answer.result)
-    schemas = {field: c.schema() for field, c in prompt.fields(asked.form).items() if c.name in shown}
-    return logprobs.confidence(given.content, schemas) if given and given.content else None
+def _metered(call: Call, meter: Meter, post: Callable[[], Completion]) -> Completion:
+    with meter(_characters(call)) as used:
+        completion = post()
+        usage, written = completion.usage or Usage(), sum(len(c.text) for c in completion.choices or ())
+        used(usage.prompt_tokens or _characters(call) // 4, usage.replied or written // 3)
+    return completion
+
+
+def _tell_once(model: str, told: set[str], reason: str) -> None:
+    """Without the task, since the reason could hint at its label."""
+    if reason not in told:
+        told.add(reason)
+        log.warning("An answer of %s has no confidence, because %s.", model, reason)

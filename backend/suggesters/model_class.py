@@ -39,6 +39,8 @@ class ModelClass:
         self._environment = environment
         self._models: dict[str, tuple[str, Any]] = {}
         self._building = threading.Lock()
+        # `doctor` asks from outside the pool of workers.
+        self._turns = threading.Semaphore(self.concurrency)
 
     def source(self, study: Study) -> Source:
         try:
@@ -62,7 +64,7 @@ class ModelClass:
         if version.source != self.source(study):
             raise NoAnswer("other_model")
         try:
-            with meter(0) as used:
+            with self._turns, meter(0) as used:
                 reply = self._model(study).predict([bare_task(study, task)], context=None)
                 used(0, 0)
             return read_prediction(version.form, task, first_prediction(reply))

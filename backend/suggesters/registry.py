@@ -21,20 +21,22 @@ lazy from backend.suggesters.language_model import LanguageModel
 class Abilities(NamedTuple):
     """A `prompted` source is given our prompt, and its `cost` can be told in tokens.
 
-    A `confidence` or a `rationale` that is not declared may still come with an answer.
+    A `confidence` or a `rationale` that is not declared may still come with an answer. One that is not
+    `live` gave all its answers beforehand.
     """
 
     prompted: bool = False
     confidence: bool = False
     rationale: bool = False
     cost: bool = False
+    live: bool = True
 
 
 _KINDS = {
     "openai": Abilities(prompted=True, confidence=True, rationale=True, cost=True),
     "class": Abilities(),
     "url": Abilities(),
-    "file": Abilities(),
+    "file": Abilities(live=False),
 }
 
 
@@ -54,19 +56,19 @@ class Sources:
         model_class: type[Any] | None,
         options: Mapping[str, Any],
     ) -> None:
-        self._environment, self._studio, self._record = environment, studio, record
+        self._environment, self.studio, self._record = environment, studio, record
         self._file = FromFile(store)
         self._class = ModelClass(model_class, options, environment) if model_class else None
 
     @cached_property
     def default(self) -> Suggester:
         """Built on first use, since `openai` is slow to import."""
-        studio = self._studio
+        studio = self.studio
         return self._class or LanguageModel(self._environment, Files(studio), studio.tuning)
 
     @cached_property
     def remote(self) -> Remote:
-        studio = self._studio
+        studio = self.studio
         return Remote(self._environment, studio.public_url, self._record, studio.tuning)
 
     def of(self, study: Study, version: str) -> Suggester:

@@ -46,4 +46,4 @@ def move_round(store: Store, studio: LabelStudio, job: Job) -> None:
 
 def check_health(store: Store, studio: LabelStudio, job: Job) -> None:
     if store.studies.get(job.uid).connected:
-        diagnose(store, studio, job.uid)
+        diagnose(store, studio, job.uid, afresh=False)

@@ -4,13 +4,41 @@ import json
 import threading
 import time
 from contextlib import suppress
+from copy import deepcopy
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from math import log
 
 
 def completion(content, finish_reason="stop", **message):
     content = content if isinstance(content, str | None) else json.dumps(content)
     choice = {"index": 0, "finish_reason": finish_reason, "message": {"content": content, **message}}
     return 200, {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}
+
+
+def token(text, chance=1.0, **others):
+    listed = [{"token": t, "logprob": log(max(p, 1e-300))} for t, p in {text: chance, **others}.items()]
+    return {**listed[0], "top_logprobs": listed}
+
+
+def _rival(schema, value):
+    if isinstance(value, list) and "enum" in schema.get("items", {}):
+        return [] if value else schema["items"]["enum"][:1]
+    listed = (other for part in (schema, *schema.get("anyOf", ())) for other in part.get("enum", ()))
+    return next((other for other in listed if other != value), [0] if isinstance(value, list) else "~")
+
+
+def _logprobs(request, content):
+    """They give the first field's value the probability that the reply states as its confidence."""
+    with suppress(ValueError, KeyError, TypeError, StopIteration):
+        reply, fields = json.loads(content), request["response_format"]["json_schema"]["schema"]["properties"]
+        field, chance = next(iter(fields)), reply["confidence"]
+        before, key, after = content.partition(f'"{field}": ')
+        value, rival = json.dumps(reply[field]), json.dumps(_rival(fields[field], reply[field]))
+        if 0 <= chance <= 1:
+            # A number ends only with the comma after it.
+            chosen = token(f"{value},", chance, **{f"{rival},": 1 - chance})
+            return {"content": [token(before + key), chosen, token(after[len(value) + 1 :])]}
+    return None
 
 
 def example_of(schema):
@@ -62,6 +90,7 @@ class ModelServer:
                 model.released.wait(60)
                 time.sleep(model.delay)
                 status, body = model.behaviour(request)
+                body = model.as_asked(request, body)
                 body = body if isinstance(body, bytes) else json.dumps(body).encode()
                 self.send_response(status)
                 self.send_header("Content-Type", "application/json")
@@ -86,9 +115,21 @@ class ModelServer:
             self.released.set()
         self.delay = delay
         self.behaviour = first_choice
+        self.gives_logprobs, self.stops = True, False
         self.requests = []
         self.released = threading.Event()
         self.released.set()
+
+    def as_asked(self, request, body):
+        if not (isinstance(body, dict) and body.get("choices") and "message" in body["choices"][0]):
+            return body
+        choice = (body := deepcopy(body))["choices"][0]
+        content = choice["message"].get("content")
+        if self.gives_logprobs and request.get("logprobs"):
+            choice.setdefault("logprobs", _logprobs(request, content))
+        if self.stops and content and request.get("stop"):
+            choice["message"]["content"] = content.partition(request["stop"][0])[0]
+        return body
 
     @property
     def texts(self):

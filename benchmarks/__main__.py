@@ -19,6 +19,7 @@ ALL = [
     "team",
     "label_studio",
     "releases",
+    "bulk",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -65,8 +65,9 @@ def test_source_hears_of_no_blind_task_and_its_new_version_is_ours(project, dete
 
     (tmp_path / "version").write_text("two")
     eventually(lambda: study.open(shown[1])["predictions"])
-    report = study.report()
-    assert report["model_version"] != first["model_version"] and report["blind"]["n"] == 0
+    # The new version is scored on the blind label too.
+    report = eventually(lambda: (found := study.report())["blind"]["n"] == 1 and found)
+    assert report["model_version"] != first["model_version"] and report["shown"]["n"] == 0
 
 
 def test_files_come_through_label_studio_and_never_from_a_private_address(project, model):

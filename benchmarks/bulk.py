@@ -1,0 +1,71 @@
+"""`prelabel` on the demo's real model and reviews, in turns with another release (`--beside`)."""
+
+import re
+import time
+from contextlib import ExitStack
+from functools import partial
+from itertools import batched
+
+import httpx
+
+from backend.local.servers import start_model
+from benchmarks.measure import header, row
+from benchmarks.releases import _serve
+from tests.support import ROOT
+from tests.support.model_server import ModelServer, text_of
+from tests.support.stack import BIN
+from tests.support.stand_in_studio import StandInStudio
+
+_TASKS = 24
+_TURN = 6
+
+
+def _forward(url, calls, request):
+    """Keeps each call's seconds, reply tokens and label, by its text."""
+    started = time.perf_counter()
+    reply = httpx.post(f"{url}/chat/completions", json=request, timeout=120, trust_env=False).json()
+    label = re.search(r'"label":\s*"(\w+)"', reply["choices"][0]["message"]["content"])[1]
+    calls.append(
+        (time.perf_counter() - started, reply["usage"]["completion_tokens"], text_of(request), label)
+    )
+    return 200, reply
+
+
+def _side(running, folder, model, program):
+    studio, relay, calls = running.enter_context(StandInStudio(0)), running.enter_context(ModelServer()), []
+    relay.behaviour = partial(_forward, model["OPENAI_BASE_URL"], calls)
+    variables = studio.variables | model | {"OPENAI_BASE_URL": relay.variables["OPENAI_BASE_URL"]}
+    stack, _ = _serve(running, folder, variables, program)
+    stack.cli("connect", 1, "--url", stack.url, "prepare_ahead=0", program=program)
+
+    def prelabel(texts):
+        studio.add(texts)
+        stack.cli("prelabel", 1, program=program)
+
+    return prelabel, calls
+
+
+def run(folder, options):
+    if not options.beside:
+        print("Skipped: --beside names the `blind-policy` program of the other release.")
+        return
+    warm_up, *texts = (ROOT / "backend/local/sample_reviews.txt").read_text().splitlines()[: _TASKS + 1]
+    with ExitStack() as running:
+        process, model = start_model(folder / "model")
+        running.enter_context(process)
+        programs = {"This checkout": BIN / "blind-policy", "The other release": options.beside.absolute()}
+        sides = [_side(running, folder / str(n), model, p) for n, p in enumerate(programs.values())]
+        for prelabel, calls in sides:
+            prelabel([warm_up])
+            calls.clear()
+        for turn, batch in enumerate(batched(texts, _TURN, strict=True)):
+            for prelabel, _ in sides[:: -1 if turn % 2 else 1]:
+                prelabel(batch)
+    ours, theirs = (calls for _, calls in sides)
+    assert len(ours) == len(theirs) == _TASKS
+    header("Per answer", *programs, "Ratio")
+    for place, name in enumerate(("Seconds at the model", "Reply tokens")):
+        means = [sum(call[place] for call in calls) / _TASKS for calls in (ours, theirs)]
+        row(name, *(f"{mean:.2f}" for mean in means), f"{means[0] / means[1]:.2f}")
+    same = {call[2:] for call in ours} & {call[2:] for call in theirs}
+    print(f"\n{len(same)} of {_TASKS} labels are the same.")

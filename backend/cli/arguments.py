@@ -214,6 +214,14 @@ def parsers() -> tuple[_Parser, dict[str, _Parser]]:
 
     doctor = add("doctor", "studies.doctor", "check the set-up, and name each fix")
     doctor.add_argument("--fix", action="store_true", help="apply the safe fixes")
+    doctor.add_argument(
+        "--prompt",
+        metavar="TASK",
+        type=_number("a task's id"),
+        nargs="?",
+        const=0,
+        help="only print a task's prompt",
+    )
 
     backup = add("backup", "keeping.backup", "save a study to a file")
     backup.add_argument("-o", "--output", metavar="FILE", type=Path, required=True)

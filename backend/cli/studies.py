@@ -2,6 +2,7 @@
 
 from argparse import Namespace
 
+from backend.answering.showing import prompt_for
 from backend.cli.context import open_services
 from backend.formats.text import printable
 from backend.projects.doctor import CHECKS
@@ -45,6 +46,10 @@ def change(arguments: Namespace) -> None:
 def doctor(arguments: Namespace) -> None:
     with open_services() as services:
         uid = services.store.studies.uid_of(arguments.project)
+        if arguments.prompt is not None:
+            prompt = prompt_for(services.store, services.label_studio, uid, arguments.prompt or None)
+            print(*map(printable, prompt.split("\n")), sep="\n")
+            return
         diagnosis = services.diagnose(uid)
         if arguments.fix and any(finding.safe for finding in diagnosis.findings):
             for change in services.repair(uid) or ["Sent the backend's settings again."]:

@@ -22,10 +22,19 @@ from backend.local import simulation
 from backend.local.processes import LOOPBACK, Process, free_port
 from backend.local.redis_server import own_redis
 from backend.local.servers import start_backend, start_label_studio, start_model
+from backend.store import UNAVAILABLE
+from blind_policy.certification.handing import is_finished
 from blind_policy.errors import UserError
 
 _EMAIL = "demo@example.com"
 _READY_ANSWERS = 5
+_JOURNEY = """The simulated annotators label half of project {0}, and then whatever these commands ask of them:
+
+  blind-policy certify {0}      # wait until `blind-policy report {0}` says that it is certified
+  blind-policy handoff {0}
+  blind-policy export {0} --final -o final.csv
+
+"""
 _LABEL_CONFIG = """<View>
   <Text name="text" value="$text"/>
   <Header value="What is the sentiment of this review?"/>
@@ -120,7 +129,7 @@ def _start(environment: Environment, folder: Path, running: ExitStack, simulate:
         source = simulation.start_simulated_model()
         settings = {"source_url": source, "blind_rate": 0.3, "second_label_rate": 0.25}
         services.connect(state.simulated, url, settings)
-        threading.Thread(target=_simulate, args=[services.label_studio, state.simulated], daemon=True).start()
+        threading.Thread(target=_simulate, args=[services, state.simulated], daemon=True).start()
 
     _step(6, "Waiting for the model's first answers")
     _await_answers(services, study.uid, folder / "backend.log")
@@ -137,7 +146,7 @@ def _start(environment: Environment, folder: Path, running: ExitStack, simulate:
         f"  . {shlex.quote(str(folder / 'env'))}\n"
         f"  blind-policy report {state.project}\n"
         f"  blind-policy set {state.project} display=after_label\n\n"
-        "Ctrl-C stops everything.",
+        f"{_JOURNEY.format(state.simulated) if simulate else ''}Ctrl-C stops everything.",
         flush=True,
     )
     return processes
@@ -147,10 +156,14 @@ def _step(number: int, text: str) -> None:
     print(f"[{number}/6] {text} ...", flush=True)
 
 
-def _simulate(studio: LabelStudio, project: int) -> None:
+def _simulate(services: Services, project: int) -> None:
+    def handed_off() -> bool:
+        studies = services.store.studies
+        return any(map(is_finished, studies.get(studies.uid_of(project)).rounds))
+
     # Ctrl-C takes Label Studio away in the middle of a label.
-    with suppress(LabelStudioError):
-        simulation.label(studio, project)
+    with suppress(LabelStudioError, *UNAVAILABLE):
+        simulation.label(services.label_studio, project, handed_off)
 
 
 def _project(studio: LabelStudio, known: int | None, title: str, tasks: list[Any]) -> int:

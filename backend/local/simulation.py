@@ -7,11 +7,14 @@ import json
 import logging
 import random
 import threading
+import time
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from werkzeug import Request, Response
 from werkzeug.serving import make_server
 
+from backend.label_studio import TITLE as MARKER
 from backend.label_studio.client import LabelStudio
 from backend.local.processes import LOOPBACK, free_port
 
@@ -77,8 +80,11 @@ def start_simulated_model() -> str:
     return f"http://{LOOPBACK}:{server.port}"
 
 
-def label(studio: LabelStudio, project: int) -> None:
-    """Through Label Studio's API, leaving the traces that its editor would."""
+def label(studio: LabelStudio, project: int, handed_off: Callable[[], bool]) -> None:
+    """Through Label Studio's API, leaving the traces that its editor would.
+
+    After the first half they label only what the stream serves first, and once it is `handed_off` the rest.
+    """
     rng, sdk, ids = random.Random(), studio.sdk, {}
     known = {user.email: user.id for user in sdk.users.list()}
     for person in _PEOPLE:
@@ -86,17 +92,25 @@ def label(studio: LabelStudio, project: int) -> None:
         account: dict[str, Any] = {"email": email, "first_name": "Simulated", "last_name": person.name}
         ids[person] = known.get(email) or sdk.users.create(username=email, **account).id
     done = studio.project(project)[0].total_annotations_number
-    for listed in studio.next_tasks(project, _LABELLED - done) if done < _LABELLED else []:
-        task = sdk.tasks.get(str(listed.id)).dict()
-        for person in rng.sample(_PEOPLE, task["overlap"]):
-            sdk.annotations.create(listed.id, completed_by=ids[person], **_annotation(task, person, rng))
+    wanted = [task.id for task in studio.next_tasks(project, _LABELLED - done)] if done < _LABELLED else []
+    while True:
+        for task in studio.tasks_by_id(project, wanted):
+            opened = sdk.tasks.get(str(task.id)).dict()
+            others = [x for x in _PEOPLE if ids[x] not in (label.completed_by for label in task.annotations)]
+            for person in rng.sample(others, len(others))[
+                : max(opened["overlap"] - len(task.annotations), 0)
+            ]:
+                sdk.annotations.create(task.id, completed_by=ids[person], **_annotation(opened, person, rng))
+        time.sleep(1)
+        wanted = studio.unfinished_with_prediction(project, MARKER)
+        if not wanted and handed_off():
+            wanted = [task.id for task in studio.next_tasks(project, _TASKS)]
 
 
 def _annotation(task: dict[str, Any], person: _Person, rng: random.Random) -> dict[str, Any]:
     own, pace = _judge(task["data"]["text"], rng, 0.93), rng.lognormvariate(0, 0.3)
-    if not task["predictions"]:
+    if not (prediction := next((p for p in task["predictions"] if p["result"]), None)):
         return {"result": _result(own, origin="manual"), "lead_time": 8 * pace}
-    prediction = task["predictions"][0]
     suggested = prediction["result"][0]["value"]["choices"][0]
     accepts = own == suggested or rng.random() < person.follows
     return {

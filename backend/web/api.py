@@ -12,12 +12,13 @@ from werkzeug.exceptions import UnsupportedMediaType
 from backend.answering.choosing.candidates import Wish
 from backend.answering.choosing.comparing import last_comparison
 from backend.answering.choosing.improving import Effort
+from backend.answering.showing import prompt_for
 from backend.clock import iso
 from backend.datasets.answers.taking import How
 from backend.datasets.final.mending import mending
 from backend.datasets.final.table import KINDS
 from backend.formats import MEDIA_TYPES, Subject, render
-from backend.label_studio.payloads import decode
+from backend.label_studio.payloads import Id, decode
 from backend.reporting import live as reporting
 from backend.store.records import Activity, History
 from backend.web import orders
@@ -40,6 +41,10 @@ _ENDINGS = {"text": "txt", "markdown": "md"}
 class _Connect(Struct, forbid_unknown_fields=True):
     url: str
     settings: dict[str, Any] = {}
+
+
+class _Task(Struct):
+    task: Id | None = None
 
 
 def _body[T](shape: type[T]) -> T:
@@ -217,6 +222,12 @@ def answers(project: int) -> Response:
         if predictions
         else orders.take_upload(uid, request.stream, name, how)
     )
+
+
+@routes.get("/projects/<int:project>/prompt")
+def prompt(project: int) -> Response:
+    task = orders.read(request.args, _Task).task
+    return reply({"prompt": prompt_for(services().store, services().label_studio, uid_of(project), task)})
 
 
 @routes.get("/projects/<int:project>/comparison")

@@ -28,7 +28,7 @@ from blind_policy.errors import UserError
 
 _EMAIL = "demo@example.com"
 _READY_ANSWERS = 5
-_JOURNEY = """The simulated annotators label half of project {0}, and then whatever these commands ask of them:
+_JOURNEY = """The simulated annotators label half of project {0}, and then what these commands ask for:
 
   blind-policy certify {0}      # wait until `blind-policy report {0}` says that it is certified
   blind-policy handoff {0}

@@ -16,8 +16,8 @@ from tests.support.model_server import ModelServer, text_of
 from tests.support.stack import BIN
 from tests.support.stand_in_studio import StandInStudio
 
-_TASKS = 24
-_TURN = 6
+_TASKS = 20
+_TURN = 10
 
 
 def _forward(url, calls, request):

@@ -66,6 +66,7 @@ class LanguageModel:
             content = reply.without_thoughts(choice.text)
             answer.confidence, answer.stated = logprobs.confidence(tokens, schemas, content, absent), None
         else:
+            dialect.gives_logprobs = False
             absent("the server gives no logprobs")
         if version.examples:
             # It could quote an example, and so carry a person's label to a colleague.

@@ -87,22 +87,23 @@ def directly(variables, messages, before, labels):
     def tokens(text):
         return tuple(post("tokenize", content=text)["tokens"])
 
-    asked, opening = tokens(post("apply-template", messages=messages)["prompt"]), tokens(before)
+    asked, opening = tokens(post("apply-template", messages=messages)["prompt"]), ()
 
     @cache
     def following(so_far):
         # The probabilities are from before the grammar, which keeps a split character from hiding them.
         reply = post("completion", prompt=asked + so_far, n_predict=1, n_probs=500, grammar='root ::= "a"')
-        return {
-            one["id"]: exp(one["logprob"]) for one in reply["completion_probabilities"][0]["top_logprobs"]
-        }
+        return reply["completion_probabilities"][0]["top_logprobs"]
 
-    # One by one, as in a reply: read in one batch, the same tokens give probabilities up to 0.06 apart.
-    for count in range(1, len(opening)):
-        following(opening[:count])
+    # The tokenizer would split the reply's opening otherwise than the model does, with other probabilities.
+    while before:
+        likeliest = next(
+            one for one in following(opening) if one["token"] and before.startswith(one["token"])
+        )
+        opening, before = (*opening, likeliest["id"]), before.removeprefix(likeliest["token"])
 
     def chance(so_far, token):
-        return following(opening + so_far).get(token, 0)
+        return sum(exp(one["logprob"]) for one in following(opening + so_far) if one["id"] == token)
 
     spelled = {label: tokens(label) for label in labels}
     chances = {

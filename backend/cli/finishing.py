@@ -61,7 +61,7 @@ def adjudicate(arguments: Namespace) -> None:
             confirm(services.preview(uid, "adjudicate", Order()), arguments)
         print(services.carry_out_now(uid, "adjudicate", Order()))
         if link := tab_link(services.store, services.label_studio, services.store.studies.get(uid)):
-            print(f"On each, a lead submits a label of their own, or updates the right one:\n{link}")
+            print(f"On each, a lead corrects a wrong label, or submits one of their own:\n{link}")
 
 
 def export_final(arguments: Namespace) -> None:

@@ -74,6 +74,8 @@ def test_journey_ends_in_a_file_where_every_task_has_a_label_and_the_right_sourc
     annotator.page.screenshot(path=tmp_path / "tab.png")
     annotator.page.get_by_text("review 5", exact=True).click()
     annotator.sees("review 5")
+    annotator.sees_prefilled()
+    annotator.tick("Negative")
     annotator.press("Update")
     study.call("PATCH", f"/api/annotations/{team.given[disputed[1]][1][2]}/", {"ground_truth": True})
     study.label(disputed[2], "Negative")
@@ -85,7 +87,7 @@ def test_journey_ends_in_a_file_where_every_task_has_a_label_and_the_right_sourc
         if number in disputed:
             expected = (
                 "adjudicated",
-                {disputed[1]: "Neutral", disputed[2]: "Negative"}.get(number, row.label),
+                "Neutral" if number == disputed[1] else "Negative",
                 "",
             )
         elif given:

@@ -52,7 +52,7 @@ class StudyFile:
     def estimate(self) -> dict[str, Any]:
         """As it stood when the file was written, since it rests on answers that the file withholds."""
         if (found := estimate_of_file(self._path)) is None:
-            raise UserError(f"{self._path} holds no estimate; export the project again.")
+            raise UserError(f"{self._path} holds no estimate; draw a sample, then export the project again.")
         return _plain(found)
 
     def final(self) -> pd.DataFrame:

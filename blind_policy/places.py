@@ -15,10 +15,10 @@ def count_places(tally: Tally, study: Study, task: Task, labels: Sequence[tuple[
     band, drawn = task.rounds.get(number, 0), _drawn_by(study, task, number)
     if drawn:
         tally[PlaceCell("", number, band, drawn, 1.0, False)] = 1
-    chances: dict[str, float] = {}
     firsts: dict[str, tuple[float, Outcome]] = {}
     for label, outcome in labels:
-        chance = chances.setdefault(label.key, outcome.stratum or 1.0)
+        by_draw = study.periods[label.period].display == "blind_sample" and task.blind_chance
+        chance = max(round(task.blind_chance, 3), 0.001) if by_draw else 1.0
         if outcome.unassisted and outcome.answer:
             firsts.setdefault(outcome.version, (chance, outcome))
     for version, (chance, outcome) in firsts.items():

@@ -14,6 +14,7 @@ from backend.datasets.disclosing import Row, listed_rows, unlisted_records
 from backend.datasets.export_table import write_table
 from backend.datasets.final.estimating import estimate_of
 from backend.datasets.provenance import KEY, Header, Provenance, describe_answers, describe_label
+from backend.handoff.errands import Errands
 from backend.label_studio.client import LabelStudio
 from backend.reporting.live import bring_up_to_date, live_report
 from backend.store import Store
@@ -79,9 +80,10 @@ def _write_json(store: Store, studio: LabelStudio, uid: str, rows: Iterator[Row]
         found = Header(
             FORMAT, public_study, names, *status, rest.cells(study), [task for _, task in unlisted]
         )
-        # A study of spans has no shares.
-        with suppress(UserError):
-            found.estimate = estimate_of(store, studio, uid)
+        if store.records.get(uid, Errands).sample:
+            # The label config may have lost its classes since.
+            with suppress(UserError):
+                found.estimate = estimate_of(store, studio, uid)
         return found
 
     first = None

@@ -8,7 +8,6 @@ from msgspec import Struct
 from backend.formats.document import Blocks, Document, Lines, Section, Value, table
 from backend.formats.figures import percent, points, share
 from blind_policy.certification.audit import Audit
-from blind_policy.certification.certificate import Certificate
 from blind_policy.estimates import Interval
 from blind_policy.finishing.mending import Mending
 from blind_policy.finishing.resolution import ORIGINS, Origin
@@ -21,7 +20,9 @@ _CLASSES = 50
 
 
 class Certified(NamedTuple):
-    certificate: Certificate
+    round: int
+    claim: str
+    revoked: bool
     audit: Audit
 
 
@@ -137,17 +138,10 @@ def _agreement(card: Card) -> Blocks:
     return blocks
 
 
-def _certificate(certificate: Certificate, audit: Audit) -> str:
-    standing = (
-        "It was revoked."
-        if certificate.revoked
-        else "It holds."
-        if certificate.holds
-        else "It does not hold."
-    )
+def _certificate(own: Certified) -> str:
     return (
-        f"Round {certificate.round}: {certificate.claim} {standing} Its audit has {audit.n:,} of "
-        f"{audit.size:,} blind labels, of which {audit.agree:,} agree."
+        f"Round {own.round}: {own.claim} Its audit has {own.audit.n:,} of {own.audit.size:,} blind labels, "
+        f"of which {own.audit.agree:,} agree.{' That revoked the certificate.' * own.revoked}"
     )
 
 
@@ -172,17 +166,14 @@ def card_document(card: Card) -> Document:
     commands = [
         f"blind-policy export {report.project} -o study.json",
         "blind-policy report study.json",
-        *(
-            f"blind-policy certificate study.json --round {own.certificate.round}"
-            for own in card.certificates
-        ),
+        *(f"blind-policy certificate study.json --round {own.round}" for own in card.certificates),
     ]
     sections: dict[str, Blocks] = {
         "Where the labels come from": [table(["source", "Tasks", "Meaning"], *sources)],
         "Agreement": _agreement(card),
         "The model by class": [table(["Class", "Unassisted labels", "Recall", "Precision"], *recall)]
         * bool(report.classes),
-        "Certificates": [_certificate(*own) for own in card.certificates],
+        "Certificates": [_certificate(own) for own in card.certificates],
         "The model": [block for pair in card.versions.items() for block in _model(*pair)],
         "To recompute these figures": [
             "The first command writes every label with its provenance. The others need only that file.",

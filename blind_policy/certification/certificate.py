@@ -96,7 +96,7 @@ def prove(study: Study, tasks: Iterable[Task], number: int | None = None) -> Cer
     # The rule may have changed since the round.
     then = replace(study, settings=study.settings.with_rule(round_.rule))
     weigh = _weigh_partial if round_.partial else _weigh_whole
-    evidence, order, claim = weigh(then, round_, [_at_handoff(round_, task) for task in members])
+    evidence, order = weigh(then, round_, [_at_handoff(round_, task) for task in members])
     fits = evidence.population == round_.passed[evidence.cut].population
     fits &= (round_.attempt or round_.number) >= attempt_at(study, members, round_.number)
     tested = replace(round_, handed=round_.handed and evidence)
@@ -107,7 +107,7 @@ def prove(study: Study, tasks: Iterable[Task], number: int | None = None) -> Cer
         c.name: c.criterion(round_.rule) for c in study.versions[round_.version].form.compared(round_.rule)
     }
     certificate = Certificate(
-        f"With {round_.confidence:.1%} confidence, {claim}",
+        claim_of(round_, evidence),
         evidence.certified and fits,
         _state(study, round_, revoked),
         revoked,
@@ -135,6 +135,21 @@ def prove(study: Study, tasks: Iterable[Task], number: int | None = None) -> Cer
     return certificate
 
 
+def claim_of(round_: Round, evidence: Evidence) -> str:
+    sure, population = f"With {round_.confidence:.1%} confidence", evidence.population
+    if not round_.partial:
+        return (
+            f"{sure}, {round_.version} agrees with unassisted people on at least {round_.threshold:.1%} of "
+            f"the {evidence.covered:,} tasks covered."
+        )
+    recall = f" Recall is at least {round_.minimum_recall:.1%} for {', '.join(round_.protect)}."
+    return (
+        f"{sure}, at most {errors_allowed(round_, population):,} of the round's {population:,} tasks end "
+        f"with a label of {round_.version} that an unassisted person would not have "
+        f"given.{recall * bool(round_.protect)}"
+    )
+
+
 def _states(study: Study, round_: Round, members: Iterable[Task]) -> Counter[tuple[int, str]]:
     states: Counter[tuple[int, str]] = Counter()
     for task in members:
@@ -144,7 +159,7 @@ def _states(study: Study, round_: Round, members: Iterable[Task]) -> Counter[tup
     return states
 
 
-def _weigh_whole(study: Study, round_: Round, members: list[Task]) -> tuple[Evidence, Order, str]:
+def _weigh_whole(study: Study, round_: Round, members: list[Task]) -> tuple[Evidence, Order]:
     agreed = {task.key: first_blind(round_, classify(study, task)) for task in members}
     orders = drawn_orders(study, round_, {task.key: task.rounds[round_.number] for task in members})
     states = _states(study, round_, members)
@@ -155,27 +170,17 @@ def _weigh_whole(study: Study, round_: Round, members: list[Task]) -> tuple[Evid
     evidence = None if round_.handed else certificate_of(round_, stage)
     evidence = evidence or stage((round_.handed or round_.passed[-1]).cut).evidence()
     used = [*map(task_id, orders[evidence.cut][: evidence.n])]
-    claim = (
-        f"{round_.version} agrees with unassisted people on at least {round_.threshold:.1%} of the "
-        f"{evidence.covered:,} tasks covered."
-    )
-    return evidence, Order(round_.salt, evidence.n / max(evidence.population, 1), used), claim
+    return evidence, Order(round_.salt, evidence.n / max(evidence.population, 1), used)
 
 
-def _weigh_partial(study: Study, round_: Round, members: list[Task]) -> tuple[Evidence, Order, str]:
+def _weigh_partial(study: Study, round_: Round, members: list[Task]) -> tuple[Evidence, Order]:
     sheet, covered = sheet_of(study, round_, members), _states(study, round_, members)[0, "open"]
     bands = {case.key: band for case, band in zip(sheet.cases, sheet.band.tolist(), strict=True)}
     if not draws_are_fair(round_, bands):
         raise UserError(f"The draws of round {round_.number} are not those that its salts and tasks give.")
     evidence = sheet.evidence(round_, covered)
     used = [task_id(key) for draw in round_.draws for key in draw.keys][: evidence.n]
-    claim = (
-        f"at most {errors_allowed(round_, len(members)):,} of the round's {len(members):,} tasks end with a "
-        f"label of {round_.version} that an unassisted person would not have given."
-    )
-    if round_.protect:
-        claim += f" Recall is at least {round_.minimum_recall:.1%} for {', '.join(round_.protect)}."
-    return evidence, Order(round_.salt, None, used), claim
+    return evidence, Order(round_.salt, None, used)
 
 
 def _was_revoked(round_: Round) -> bool:

@@ -154,7 +154,7 @@ def shares_of(
         below = hypot(*(weight * (one.value - one.low) for weight, one in own))
         above = hypot(*(weight * (one.high - one.value) for weight, one in own))
         found.shares[name] = Interval(value, max(0.0, value - below), min(1.0, value + above))
-    widest = max(((one.high - one.low) / 2 for one in found.shares.values()), default=0)
+    widest = max((max(x.high - x.value, x.value - x.low) for x in found.shares.values()), default=0)
     found.more_labels = max(0, min(ceil(found.n * (widest / margin) ** 2), found.population) - found.n)
     return found
 

@@ -10,7 +10,7 @@ from backend.handoff.rounds import load_round
 from backend.label_studio.client import LabelStudio
 from backend.reporting.live import bring_up_to_date, live_report
 from backend.store import Store
-from blind_policy.certification.certificate import prove
+from blind_policy.certification.certificate import claim_of
 from blind_policy.finishing.mending import turned_labels
 from blind_policy.finishing.resolution import Origin
 
@@ -28,8 +28,9 @@ def export_final(
     report, (study, cells) = live_report(store, studio, uid), store.tasks.tally(uid)
     handed = [round_ for round_ in study.rounds if round_.handed and round_.state != "undone"]
     certificates = [
-        Certified(prove(study, store.tasks.scan(uid), r.number), load_round(store, study, cells, r).audit())
+        Certified(r.number, claim_of(r, r.handed), r.revoked, load_round(store, study, cells, r).audit())
         for r in handed
+        if r.handed
     ]
     used = dict.fromkeys(
         [

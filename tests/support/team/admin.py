@@ -148,7 +148,11 @@ class SimulatedAdmin:
         """With too few labels, it is refused or fails."""
         if self.site.project.admin("POST", name, body).is_success:
             eventually(lambda: not self.site.admin("GET", "activity").json()["running"], PATIENCE)
-            return not self.site.admin("GET", "activity").json()["failed"]
+            ended = self.site.admin("GET", "activity").json()
+            self.say(f"is told: {ended['text']}")
+            assert "unexpected" not in ended["text"]
+            return not ended["failed"]
+        self.say("is refused")
         return False
 
     def compare(self):

@@ -25,6 +25,8 @@ def patient_label_studio(folder):
 
 
 def start_backend(stack, sabotage):
+    # The project is too small for a search otherwise.
+    sabotage += "\nimport backend.answering.choosing.improving as i; i._FEWEST_TASKS = 2"
     code = f"{sabotage}\nimport sys\nfrom backend.cli import main\nsys.exit(main())"
     command = [sys.executable, "-P", "-c", code, "serve", "--processes", "1", "--port", str(stack.port)]
     stack.backend = Process("The backend", command, stack.folder / "backend.log", stack.variables)

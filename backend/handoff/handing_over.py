@@ -128,6 +128,9 @@ def _cover(store: Store, study: Study, cut: int) -> Study:
     def cover(study: Study, task: Task) -> Task:
         covered = task.key in chosen and handing.is_open(study, round_, cut, task)
         task.covered = round_.number if covered else 0
+        if covered and task.errand == "sample":
+            # From now on the audit is the sample of these tasks.
+            task.errand, task.sampled = "", False
         return task
 
     marked = store.tasks.update(uid, (task.key for task in members), cover)

@@ -1,9 +1,6 @@
 """Writes the model's labels into Label Studio.
 
 Label Studio has no bulk route for annotations, so each goes in as a prediction and is then converted. An
-from backend.sync.intake import refresh
-from backend.tuning import Tuning
-from backend.sync.intake import refresh
 import that timed out can still land after a rerun has sent its own. So each import has a name, and a task is
 converted under one name only.
 """

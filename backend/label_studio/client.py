@@ -168,8 +168,14 @@ class LabelStudio:
     def tasks_by_id(self, project: int, ids: Sequence[int]) -> Iterator[TaskPayload]:
         # GET /api/tasks/ID would call our own /predict, and so expose the task.
         for start in range(0, len(ids), _PAGE):
-            selected = {"all": False, "included": list(ids[start : start + _PAGE])}
-            yield from self._list(project, {"selectedItems": selected}, _PAGE, TaskPayload).tasks
+            wanted = set(ids[start : start + _PAGE])
+            # TASK_API_PAGE_SIZE_MAX cuts a page short without an error.
+            while wanted:
+                selected = {"all": False, "included": sorted(wanted)}
+                page = self._list(project, {"selectedItems": selected}, _PAGE, TaskPayload)
+                yield from page.tasks
+                is_whole = not page.tasks or page.total <= len(page.tasks)
+                wanted = set() if is_whole else wanted - {task.id for task in page.tasks}
 
     def tasks_changed(self, project: int, since: int) -> list[TaskPayload] | None:
         """None if there are so many that the caller should export."""

@@ -1,6 +1,7 @@
 """Carries every request to Label Studio, the SDK's too: guards writes, and words each failure."""
 
 import ssl
+import time
 from typing import Any
 
 import httpx
@@ -10,6 +11,9 @@ from backend.label_studio import LabelStudioError
 from backend.label_studio.sdk import ApiError, LabelStudio
 from backend.write_guard import before_write
 from blind_policy.errors import UserError
+
+_WAITS = (0.25, 0.5, 1, 2, 4, 8, 15, 30)
+"""Seconds, after each HTTP 429. Such a request was not carried out, so it is safe to send again."""
 
 
 class Transport(httpx.Client):
@@ -41,7 +45,8 @@ class Transport(httpx.Client):
     def send(self, request: httpx.Request, *, stream: bool = False, **_: Any) -> httpx.Response:
         """A response that is streamed may have any status."""
         request.extensions["timeout"]["connect"] = 5
-        for again in (False, True):
+        waits, again = iter(_WAITS), False
+        while True:
             if is_signed := not request.url.path.endswith("/token/refresh/"):
                 request.headers.update(self.sdk.get_auth_headers(refresh=again))
                 if request.method != "GET":
@@ -53,8 +58,13 @@ class Transport(httpx.Client):
                 raise LabelStudioError(
                     f"Cannot reach Label Studio {cause}; check LABEL_STUDIO_URL."
                 ) from None
-            # An access token can run out between the SDK's check and Label Studio's.
-            if again or not (is_signed and response.status_code == 401):
+            if response.status_code == 429 and (wait := next(waits, None)):
+                asked = response.headers.get("retry-after", "")
+                time.sleep(min(float(asked), max(_WAITS)) if asked.isdecimal() else wait)
+            elif is_signed and response.status_code == 401 and not again:
+                # An access token can run out between the SDK's check and Label Studio's.
+                again = True
+            else:
                 break
             response.close()
         is_json = "json" in response.headers.get("content-type", "")

@@ -132,7 +132,9 @@ def _not_yet(frame: Frame) -> str | None:
     if size < min(FEWEST, len(units)):
         return "no sample has been drawn, and the labels so far describe only the tasks that people reached"
     if waiting := len(frame.waiting):
-        return f"{waiting:,} of the sample's {len(sample):,} tasks still need a label"
+        unserved = not all(task.drawn for task in frame.waiting)
+        again = ", and the corpus has changed since it was drawn, so it has to be drawn again" * unserved
+        return f"{waiting:,} of the sample's {len(sample):,} tasks still need a label{again}"
     if (spoilt := sum(unit.spoilt for unit in sample)) > MOST_SPOILT * len(sample):
         return f"{spoilt:,} of the sample's {len(sample):,} tasks were skipped or exposed, which is too many"
     return None

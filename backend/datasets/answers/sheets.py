@@ -50,8 +50,8 @@ class Prediction(Struct, gc=False):
 class _Entry(Prediction, gc=False):
     """A prediction that names its `task`, or a task with its `predictions`."""
 
-    task: int | str | None = None
-    id: int | str | None = None
+    task: int | float | str | None = None
+    id: int | float | str | None = None
     data: dict[str, Any] | None = None
     predictions: list[Prediction | int] | UnsetType = UNSET
 

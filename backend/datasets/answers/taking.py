@@ -27,6 +27,7 @@ from backend.store import Store
 from backend.store.trials import Trial
 from backend.suggesters.versions import answerable
 from blind_policy.classification import answering_version
+from blind_policy.controls.base import as_list
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 from blind_policy.ledger import Task
@@ -154,6 +155,14 @@ def _take(
     return taken
 
 
+def _hash(key: str, row: Row) -> int:
+    """Of what the row says, however it is spelt."""
+    items = (item for item in as_list(row.result) if isinstance(item, dict))
+    said = [*map(loosely, (row.cells or {}).values()), *((x.get("from_name"), x.get("value")) for x in items)]
+    encoded = msgspec.json.encode([key, said, row.confidence], order="sorted")
+    return int.from_bytes(blake2b(encoded, digest_size=8).digest())
+
+
 class _Table:
     """`digest` is the same for the same rows in any order, so a file that is taken again is one version."""
 
@@ -172,13 +181,7 @@ class _Table:
             for place, key, row in rows:
                 if (count := self.rows + 1) > MOST_ROWS:
                     raise UserError(f"A file of answers may have at most {MOST_ROWS:,} rows.")
-                said = msgspec.json.encode(
-                    [key, [*map(loosely, (row.cells or {}).values())], row.result, row.confidence]
-                )
-                self.rows, self.digest = (
-                    count,
-                    self.digest + int.from_bytes(blake2b(said, digest_size=8).digest()),
-                )
+                self.rows, self.digest = count, self.digest + _hash(key, row)
                 yield place, key, _encode(row)
 
         self._database.executemany("INSERT INTO rows (place, key, row) VALUES (?, ?, ?)", counted())

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
-from blind_policy.ledger import Exposure, Label, Task
+from blind_policy.ledger import Exposure, Label, Revision, Task
+from blind_policy.noted import was_read
 from blind_policy.study import Study
 
 Reaction = Literal["kept", "switched", "changed"]
@@ -29,7 +30,10 @@ def response(study: Study, task: Task, label: Label, later: Sequence[Exposure]) 
             found = found._replace(changed=True)
         # An export or the dashboard puts nothing before the person, so it is no reveal.
         if reaction and not found.reaction and exposure.way in ("note", "suggestion") and not exposure.twin:
-            found = found._replace(reaction=reaction, version=exposure.version)
+            # Quick view opens on a colleague's annotation, and lets anyone overwrite it.
+            by = None if reaction == "kept" else _final(task, label).by
+            by = None if by == label.annotator else by
+            found = found._replace(reaction=reaction, version=exposure.version, by=by)
     return found
 
 
@@ -38,10 +42,15 @@ def _reaction(study: Study, task: Task, label: Label, reveal: Exposure) -> React
     answer = task.answers[version].result
     if held is not None and study.agree(version, held, answer):
         return None
-    # People change their mind by updating the label, or by submitting a new one.
-    own = [x for x in task.labels if x.annotator == label.annotator and not (x.deleted or x.last.skipped)]
-    final = max((x.last for x in own), key=lambda revision: revision.at, default=label.last).result
+    final = _final(task, label).result
     if held is not None and study.agree(version, final, held):
-        # Only a note is put before the person, so only then is keeping the label a choice.
-        return "kept" if reveal.way == "note" and task.has_note else None
+        # Keeping a label is a choice only with the note in view. Older records cannot tell whether it was.
+        read = task.has_note and (not task.noted or was_read(task, label))
+        return "kept" if reveal.way == "note" and read else None
     return "switched" if study.agree(version, final, answer) else "changed"
+
+
+def _final(task: Task, label: Label) -> Revision:
+    """People change their mind by updating the label, or by submitting a new one."""
+    own = [x for x in task.labels if x.annotator == label.annotator and not (x.deleted or x.last.skipped)]
+    return max((x.last for x in own), key=lambda revision: revision.at, default=label.last)

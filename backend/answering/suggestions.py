@@ -14,8 +14,10 @@ from backend.store import Store
 from backend.sync.changes import take_call
 from backend.sync.intake import observe
 from backend.tuning import Tuning
+from blind_policy.content import NOTE_KEY
 from blind_policy.exposure import expose_suggestion, is_withheld
 from blind_policy.ledger import Task
+from blind_policy.reveals import note_opened
 from blind_policy.study import Study
 
 # One task means that a person is looking at a spinner.
@@ -48,10 +50,15 @@ def suggest(
     def expose(study: Study, task: Task) -> None:
         predictions[task.key] = _prediction(study, task)
 
+    def opened(study: Study, task: Task) -> None:
+        if payloads[task.key].data.get(NOTE_KEY):
+            note_opened(study, task, at)
+        expose(study, task)
+
     # A prepared task takes one read and one write.
     at = store.now()
     sightings = [read_task(payload, study, at) for payload in request.tasks]
-    tasks = observe(store, uid, sightings, then=expose if single else None, begun=begun)
+    tasks = observe(store, uid, sightings, then=opened if single else None, begun=begun)
     awaited = _ask(answers, study, tasks, payloads)
     if awaited or not single:
         _wait(awaited, (ONE_TASK_SECONDS if single else tuning.batch) - (time.monotonic() - started))
@@ -91,4 +98,5 @@ def _prediction(study: Study, task: Task) -> dict[str, Any] | None:
     if answer is None:
         return None
     result = study.versions[study.version].form.items(answer.result)
-    return {"result": result, "score": answer.confidence, "model_version": study.version}
+    score = answer.stated if answer.confidence is None else answer.confidence
+    return {"result": result, "score": score, "model_version": study.version}

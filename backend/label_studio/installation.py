@@ -9,10 +9,10 @@ from contextlib import ExitStack
 from typing import Any
 from urllib.parse import urlsplit
 
-from backend.label_studio import TITLE, LabelStudioError, note
+from backend.label_studio import TITLE, LabelStudioError, note, notice
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.payloads import Project
-from backend.label_studio.tabs import tabs_of
+from backend.label_studio.tabs import NO_TAB, Tabs, remove_tabs, tabs_of
 from blind_policy.copies import revision_of
 from blind_policy.errors import UserError
 from blind_policy.settings import Copy
@@ -25,6 +25,10 @@ _MARK_HEADER = "X-Blind-Policy-Mark"
 PRELABELLING = frozendict(
     show_collab_predictions=True, model_version=TITLE, evaluate_predictions_automatically=False
 )
+_EVENTS: Any = [
+    *("PROJECT_UPDATED", "TASKS_CREATED", "TASKS_DELETED"),
+    *("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED"),
+]
 _DESCRIPTION = (
     "Blind study run by blind-policy. Change display, blind_rate and minimum_blind_sample in extra params."
 )
@@ -50,7 +54,7 @@ def check_url(url: str) -> str:
 
 class Installation:
     def __init__(self, studio: LabelStudio, project: Project) -> None:
-        self._studio, self._sdk = studio, studio.sdk
+        self.studio, self._sdk = studio, studio.sdk
         self._project = project
         self.changes: list[str] = []
         self.undo = ExitStack()
@@ -64,7 +68,7 @@ class Installation:
         return [backend.title for backend in backends if not ours or backend.id != ours["id"]]
 
     def ensure_backend(self, url: str, copy: Copy) -> None:
-        login = self._studio.ml_login()
+        login = self.studio.ml_login()
         wanted: dict[str, Any] = {"url": url, "title": TITLE, "is_interactive": False, "auto_update": True}
         wanted |= _with_extra_params(login[0], copy)
         body = {**wanted, "project": self._project.id, "basic_auth_pass": login[1]}
@@ -83,7 +87,7 @@ class Installation:
             self.changes.append(f"{'Updated' if found else 'Added'} the ML backend {url}.")
 
     def write_extra_params(self, backend: dict[str, Any], copy: Copy) -> None:
-        login = self._studio.ml_login()
+        login = self.studio.ml_login()
         # Label Studio tests the backend with nothing but what the request holds.
         body = {"url": backend["url"], "project": self._project.id, "basic_auth_pass": login[1]}
         try:
@@ -129,41 +133,57 @@ class Installation:
         self.changes.append(f"Set up the webhook {url}/webhook, with its secret.")
 
     def tabs(self) -> dict[int, Any]:
-        return tabs_of(self._studio, self._project.id)
+        """With NO_TAB, which a link holds while the project needs no tab."""
+        return {NO_TAB: {}, **tabs_of(self.studio, self._project.id)}
 
-    def ensure_tabs(self, known: int | None) -> tuple[int, int | None]:
-        """The Disagreements tab, and the Default tab if one had to be made."""
-        views = self.tabs()
-        if known is not None and known in views:
-            return known, None
-        # Alone, ours would be the tab that everyone lands on.
-        default = None if views else self._add_tab(note.tab("Default"))
-        self.changes.append(f'Added the "{note.TAB_TITLE}" tab.')
-        return self._add_tab(note.tab(note.TAB_TITLE, note.TAB_FILTER)), default
+    def remove_signposts(self, tabs: Tabs) -> None:
+        if notice.remove_entry(self.studio, self._project.uid):
+            self.changes.append("Removed the notice.")
+        removed = remove_tabs(self.studio, self._project.id, tabs)
+        self.changes += [f'Removed the "{title}" tab.' for title in removed]
 
-    def remove_tabs(self, ours: int | None, default: int | None) -> None:
-        for view, data in self.tabs().items():
-            # People may have made the Default tab their own since.
-            if view == ours or (view == default and data == note.tab("Default")):
-                self._sdk.views.delete(str(view))
-                self.changes.append(f'Removed the "{data.get("title")}" tab.')
+    def ensure_notice(self) -> None:
+        """Label Studio 1.23 fails to add a label while any webhook asks to hear of that."""
+        if notice.listed_entry(self.studio, self._project.uid):
+            return
+        with ExitStack() as restore:
+            for hook in self._webhooks(None):
+                restore.callback(self._sdk.webhooks.update, hook["id"], send_for_all_actions=True)
+                self._sdk.webhooks.update(hook["id"], send_for_all_actions=False, actions=_EVENTS)
+            try:
+                notice.add_entry(self.studio, self._project.uid, self._project.id)
+            except LabelStudioError as error:
+                # People's own webhooks are not ours to change, and notes work without the notice.
+                if error.status != 500:
+                    raise
+                return
+        self.undo.callback(notice.remove_entry, self.studio, self._project.uid)
+        self.changes.append("Added the notice that tells people of their notes.")
 
-    def ensure_project(self, tab: int) -> dict[str, Any]:
-        """Gives the prelabelling settings that it changed, as they were."""
+    def has_tag(self) -> bool:
+        return note.without_tag(self._project.label_config) != self._project.label_config
+
+    def ensure_tag(self, with_notice: bool) -> bool:
+        """Gives whether the label config had to change."""
+        address = notice.address(notice.site_path(self.studio), self._project.uid) if with_notice else ""
+        markdown = note.has_markdown(str(self._sdk.versions.get().release))
+        config = note.with_tag(self._project.label_config, address, markdown)
+        if config == self._project.label_config:
+            return False
+        self._sdk.projects.update(self._project.id, label_config=config)
+        self.undo.callback(self._patch, {"label_config": self._project.label_config})
+        self.changes.append(f"{'Updated' if self.has_tag() else 'Added'} the note's tag in the label config.")
+        return True
+
+    def ensure_project(self, _tab: int = NO_TAB) -> dict[str, Any]:
+        """Turns prelabelling on. Gives the settings that it changed, as they were."""
         held = {name: getattr(self._project, name) for name in PRELABELLING}
         previous = {name: value for name, value in held.items() if value != PRELABELLING[name]}
-        path = f"{urlsplit(self._studio.http.url).path}/projects/{self._project.id}/data?tab={tab}"
-        markdown = note.has_markdown(str(self._sdk.versions.get().release))
-        config = note.with_tag(self._project.label_config, path, markdown)
         body: dict[str, Any] = {name: PRELABELLING[name] for name in previous}
-        if previous:
-            self.changes.append(f"Set prelabelling: {_listed(body)}.")
-        if config != self._project.label_config:
-            body["label_config"] = config
-            self.changes.append("Added the note's tag to the label config.")
         if body:
             self._sdk.projects.update(self._project.id, **body)
-            self.undo.callback(self._patch, {**previous, "label_config": self._project.label_config})
+            self.undo.callback(self._patch, previous)
+            self.changes.append(f"Set prelabelling: {_listed(body)}.")
         return previous
 
     def restore_project(self, previous: dict[str, Any]) -> None:
@@ -178,14 +198,9 @@ class Installation:
     def _patch(self, body: dict[str, Any]) -> None:
         path = f"/api/projects/{self._project.id}/model-versions/"
         # Label Studio refuses a version whose predictions have been deleted since.
-        if "model_version" in body and body["model_version"] not in self._studio.http.get(path).json():
+        if "model_version" in body and body["model_version"] not in self.studio.http.get(path).json():
             body = body | {"model_version": ""}
         self._sdk.projects.update(self._project.id, **body)
-
-    def _add_tab(self, data: Any) -> int:
-        view = self._sdk.views.create(project=self._project.id, data=data).id or 0
-        self.undo.callback(self._sdk.views.delete, str(view))
-        return view
 
     def _webhooks(self, url: str | None) -> list[dict[str, Any]]:
         hooks = map(dict, self._sdk.webhooks.list(project=str(self._project.id)))

@@ -12,7 +12,9 @@ from backend.label_studio import UNCERTAINTY
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import Installation, check_url
 from backend.label_studio.label_config import read_config
+from backend.label_studio.notice import NO_NOTICE, listed_entry
 from backend.label_studio.payloads import Project
+from backend.label_studio.tabs import NO_TAB, Tabs
 from backend.projects.pinning import pin_blind_set
 from backend.store import Store
 from backend.store.records import Link, Queue
@@ -23,6 +25,7 @@ from backend.sync.changes import change_study, new_revision, project_facts, with
 from backend.sync.extra_params import take_row
 from backend.sync.notes import withdraw_stale_notes
 from backend.sync.reconcile import reconcile
+from backend.sync.signposts import Signposts, fit_tab
 from blind_policy.copies import current_copy
 from blind_policy.errors import UserError
 from blind_policy.settings import EXTRA_PARAMS, REVISION, Settings, check
@@ -78,6 +81,8 @@ def connect(
         store.studies.publish(study)
         undo.pop_all()
     reconcile(store, studio, study.uid)
+    if study.settings.display == "after_label" and not listed_entry(studio, study.uid):
+        warnings.append(NO_NOTICE)
     return Connected(study, installation.changes, [*config_notes(study), *warnings])
 
 
@@ -97,13 +102,19 @@ def install(store: Store, installation: Installation, study: Study, url: str, se
         copy = {**copy, **edited, REVISION: new_revision()}
     installation.ensure_backend(url, copy)
     installation.ensure_webhook(url, f"{study.uid}:{link.secret}")
-    link.tab, default_tab = installation.ensure_tabs(link.tab)
-    link.url, link.default_tab = url, default_tab or link.default_tab
-    previous = installation.ensure_project(link.tab)
-    # What a repair finds is damage, and not how the project was before.
-    if not study.connected:
-        link.previous = previous | link.previous
-    store.records.save(study.uid, link)
+    previous = installation.ensure_project()
+    installation.ensure_tag(with_notice=settings.display == "after_label")
+    if settings.display == "after_label":
+        installation.ensure_notice()
+    with store.claims.hold(f"signposts:{study.uid}"):
+        # A note may have brought a tab meanwhile.
+        link = store.records.find(study.uid, Link) or link
+        link.url = url
+        # What a repair finds is damage, and not how the project was before.
+        if not study.connected:
+            link.previous = previous | link.previous
+        store.records.save(study.uid, link)
+        installation.changes += fit_tab(store, installation.studio, study, link)
 
 
 def _vet(sources: Sources, study: Study, values: Mapping[str, object]) -> dict[str, Any]:
@@ -177,6 +188,9 @@ def disconnect(store: Store, studio: LabelStudio, number: int) -> list[str]:
             )
     installation.remove_backend()
     installation.restore_project(link.previous)
-    installation.remove_tabs(link.tab, link.default_tab)
-    store.records.drop(project.uid, Link)
+    with store.claims.hold(f"signposts:{project.uid}"):
+        link = store.records.get(project.uid, Link)
+        installation.remove_signposts(Tabs(link.tab or NO_TAB, link.default_tab))
+        store.records.drop(project.uid, Signposts)
+        store.records.drop(project.uid, Link)
     return installation.changes

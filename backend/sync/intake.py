@@ -14,7 +14,7 @@ from blind_policy.classification import classify
 from blind_policy.exposure import may_disclose
 from blind_policy.ledger import Sighting, Task, merge, task_id
 from blind_policy.rescoring import answers_owed
-from blind_policy.reveals import reveal_due, withdrawal_due
+from blind_policy.reveals import reveal_due, rewrite_due, withdrawal_due
 from blind_policy.study import Study
 
 
@@ -98,7 +98,9 @@ def queue_follow_ups(store: Store, uid: str, tasks: Iterable[tuple[Study, Task]]
 
 
 def note_changes(study: Study, task: Task) -> bool:
-    return bool(reveal_due(study, task)) or (study.connected and withdrawal_due(task))
+    return bool(reveal_due(study, task) or rewrite_due(study, task)) or (
+        study.connected and withdrawal_due(task)
+    )
 
 
 def _disputed(study: Study, task: Task) -> bool:

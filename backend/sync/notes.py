@@ -5,16 +5,23 @@ from collections.abc import Iterable, Sequence
 
 from backend.clock import comes_true
 from backend.label_studio.client import LabelStudio
-from backend.label_studio.note import write_note
+from backend.label_studio.note_text import Note
 from backend.label_studio.payloads import TaskPayload, Webhook, read_task
-from backend.label_studio.tabs import keep_tab_filter
 from backend.store import Store
-from backend.store.records import Link
 from backend.sync.intake import note_changes, observe_listing, revise
+from backend.sync.signposts import namer, point_to_notes
 from blind_policy.cells import TotalCell
 from blind_policy.content import NOTE_KEY, own_data
 from blind_policy.ledger import Sighting, Task, merge, task_id
-from blind_policy.reveals import expose_note, reveal_due, withdrawal_due
+from blind_policy.reveals import (
+    expose_note,
+    is_shared,
+    note_worded,
+    reveal_due,
+    stances,
+    withdrawal_due,
+    wording,
+)
 from blind_policy.study import Study
 
 # Label Studio gives up on a webhook after one second.
@@ -22,7 +29,7 @@ _HOLD_SECONDS = 0.8
 
 
 def reveal(store: Store, studio: LabelStudio, uid: str, key: str) -> None:
-    """Writes the task's note or withdraws it, whichever is due."""
+    """Writes the task's note, words it anew or withdraws it, whichever is due."""
     with store.claims.hold(f"reveal:{uid}:{key}"):
         study, _, tasks = store.tasks.read(uid, [key])
         if (
@@ -44,8 +51,9 @@ def reveal(store: Store, studio: LabelStudio, uid: str, key: str) -> None:
         if withdrawal_due(observe_listing(store, study, [payload], asked_at)[key]):
             _erase(studio, payload)
             revise(store, uid, [key], lambda _, task: _noted(task, store.now(), shown=False))
-        elif _write(store, studio, uid, payload) and (tab := store.records.get(uid, Link).tab):
-            keep_tab_filter(studio, study.project, tab)
+            point_to_notes(store, studio, uid)
+        else:
+            _write(store, studio, uid, payload)
 
 
 def ask_for_rationales(store: Store, uid: str, wanted: Iterable[tuple[str, str]]) -> list[str]:
@@ -59,26 +67,35 @@ def _listed(studio: LabelStudio, project: int, key: str) -> TaskPayload | None:
     return next((task for task in found if task.key == key), None)
 
 
-def _write(store: Store, studio: LabelStudio, uid: str, payload: TaskPayload) -> bool:
-    listed = {label.id for label in payload.annotations}
+def _write(store: Store, studio: LabelStudio, uid: str, payload: TaskPayload) -> None:
+    listed, key = {label.id for label in payload.annotations}, payload.key
 
-    def expose(study: Study, task: Task) -> str | None:
+    def expose(study: Study, task: Task) -> tuple[Study, Task, str] | None:
         if any(label.id not in listed and not label.deleted for label in task.labels):
             return None
-        if (version := expose_note(study, task)) is None:
-            return None
-        form = study.versions[version].form.for_task(payload.data)
-        return write_note(study.label_config, form, task.answers[version])
+        version = expose_note(study, task)
+        return (study, task, version) if version else None
 
-    if note := store.tasks.update(uid, [payload.key], expose)[payload.key]:
-        studio.change_task(payload.id, data={**payload.data, NOTE_KEY: note})
-        revise(store, uid, [payload.key], lambda _, task: _noted(task, store.now(), shown=True))
-    return bool(note)
+    if (exposed := store.tasks.update(uid, [key], expose)[key]) is None:
+        return
+    study, task, version = exposed
+    # A note that people have taken out of the data stays out.
+    if NOTE_KEY in payload.data or not task.shows_note:
+        form, name = study.versions[version].form.for_task(payload.data), namer(store, studio, uid)
+        note = Note(form, task.answers[version], stances(study, task), is_shared(task), name)
+        if (data := payload.data | note.data(study.label_config)) != payload.data:
+            studio.change_task(payload.id, data=data)
+        if not task.shows_note:
+            store.tasks.update(uid, [key], lambda _, task: _noted(task, store.now(), shown=True))
+        point_to_notes(store, studio, uid, add=key)
+    # Last, because a webhook is held until then, and the stream fetches the notice right after it.
+    said = wording(study, task)
+    revise(store, uid, [key], lambda _, task: note_worded(task, said))
 
 
 def _erase(studio: LabelStudio, payload: TaskPayload) -> None:
-    if NOTE_KEY in payload.data:
-        studio.change_task(payload.id, data=own_data(payload.data))
+    if (data := own_data(payload.data)) != payload.data:
+        studio.change_task(payload.id, data=data)
 
 
 def _noted(task: Task, at: int, shown: bool) -> None:
@@ -127,9 +144,10 @@ def opens_under_a_note(payload: TaskPayload) -> bool:
     )
 
 
-def withdraw_note(studio: LabelStudio, project: int, key: str) -> None:
-    if payload := _listed(studio, project, key):
+def withdraw_note(store: Store, studio: LabelStudio, uid: str, key: str) -> None:
+    if payload := _listed(studio, int(uid.partition(".")[0]), key):
         _erase(studio, payload)
+    point_to_notes(store, studio, uid, drop=key)
 
 
 def withdraw_stale_notes(store: Store, studio: LabelStudio, study: Study) -> None:

@@ -12,6 +12,7 @@ from backend.sync.consequences import apply_settings
 from backend.sync.extra_params import sync_extra_params
 from backend.sync.intake import queue_follow_ups
 from backend.sync.rollback import Recovery
+from backend.sync.signposts import fit_to_mode
 from blind_policy.ledger import Task
 from blind_policy.study import SECOND, Study
 
@@ -69,6 +70,7 @@ def reconcile(store: Store, studio: LabelStudio, uid: str) -> None:
             # Only once Redis is sure to keep it, or a failover would look like a loss.
             store.studies.confirm(uid)
             installation.leave_mark(progress.mark)
+        fit_to_mode(store, studio, uid)
 
 
 def check_disconnected(store: Store, studio: LabelStudio, study: Study) -> Study:

@@ -88,7 +88,9 @@ def predict() -> Response:
     if len(body.tasks) != 1 or not opens_under_a_note(body.tasks[0]):
         return reply(results)
     try:
-        withdraw_note(services().label_studio, int(body.project.partition(".")[0]), body.tasks[0].key)
+        withdraw_note(services().store, services().label_studio, body.project, body.tasks[0].key)
+    except UNAVAILABLE:
+        log.error("A note came off, but Redis is unreachable, so its notice stays for now.")
     except UserError as error:
         log.error("A note could not be withdrawn: %s", error)
     # Label Studio has read the task already, note and all. A null is the one reply that keeps it from anyone.

@@ -4,10 +4,9 @@ import json
 
 from playwright.sync_api import expect
 
-from backend.label_studio.note import has_markdown
 from tests.support import eventually
 from tests.support.model_server import completion
-from tests.support.project import RELEASE
+from tests.support.project import LOGIN
 
 
 def test_blind_study_in_the_stream_and_in_quick_view(project, annotator, tmp_path):
@@ -76,13 +75,15 @@ def test_note_is_on_screen_after_a_disagreeing_submit(project, annotator, model,
     annotator.quick_view(study.id, study.ids[0])
     annotator.sees("The soup was fine.")
     assert annotator.ticked() == []
-    expect(annotator.editor).not_to_contain_text("model")
+    expect(annotator.editor).not_to_contain_text("model", use_inner_text=True)
     annotator.tick("Neutral")
     annotator.press("Submit")
 
-    expect(annotator.editor).to_contain_text("The model disagrees. It chose: Positive")
+    expect(annotator.editor).to_contain_text(f"The model disagrees with {LOGIN[0]}. It chose: Positive")
     expect(annotator.editor).to_contain_text(f"Its reason: {rationale}")
-    assert annotator.editor.locator(".blind-policy-note :is(img, b, em, code, del)").count() == 0
+    assert (
+        annotator.editor.locator(".blind-policy-note > :first-child :is(img, b, em, code, del)").count() == 0
+    )
     annotator.page.screenshot(path=tmp_path / "note.png")
     before = study.report()
     assert before["relabels"] == {"n": 0, "switched": 0, "revealed": 1, "switch_rate": 0.0}
@@ -94,12 +95,10 @@ def test_note_is_on_screen_after_a_disagreeing_submit(project, annotator, model,
     assert (after["blind"]["n"], after["blind"]["agree"]) == (2, 1)
     assert after["relabels"] == {"n": 1, "switched": 1, "revealed": 1, "switch_rate": 1.0}
 
-    if has_markdown(RELEASE):
-        link = annotator.editor.get_by_role("link", name="Disagreements")
-        annotator.page.goto(annotator.url + link.get_attribute("href"))
-    else:
-        annotator.page.goto(f"{annotator.url}/projects/{study.id}/data")
-        annotator.page.get_by_text("Disagreements").click()
+    expect(annotator.editor).to_contain_text("Positive (changed from Neutral)")
+
+    annotator.page.goto(f"{annotator.url}/projects/{study.id}/data")
+    annotator.page.get_by_text("Disagreements").click()
     expect(annotator.page.get_by_text("The soup was fine.")).to_be_visible()
     expect(annotator.page.get_by_text("Lovely.")).to_have_count(0)
     annotator.page.screenshot(path=tmp_path / "tab.png")

@@ -24,7 +24,7 @@ def test_connect_says_what_it_changed_is_repeatable_and_disconnect_undoes_it(pro
     before = study.set_up()
 
     said = study.connect()
-    for change in ("ML backend", "webhook", "prelabelling", "note's tag", '"Disagreements" tab', "21 of 103"):
+    for change in ("ML backend", "webhook", "prelabelling", "note's tag", "21 of 103"):
         assert change in said
     assert f"cannot be blind: 2 (ids {study.ids[0]}, {study.ids[1]})" in said
     connected, blind = study.set_up(), study.arms()[0]

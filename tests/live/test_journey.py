@@ -24,7 +24,7 @@ def test_from_connect_to_a_certified_dataset(project, annotator, tmp_path):
     assert annotator.ticked() == []
     annotator.tick("Negative")
     annotator.press("Submit")
-    expect(annotator.editor).to_contain_text("The model disagrees. It chose: Positive")
+    expect(annotator.editor).to_contain_text("It chose: Positive")
     report = study.report()
     assert [(report[arm]["n"], report[arm]["agree"]) for arm in ("shown", "blind")] == [(1, 1), (1, 0)]
 

@@ -18,8 +18,8 @@ def test_control_inside_our_tag_counts_and_stays(project):
     assert study.admin("GET", "doctor").is_success
     assert study.admin("PATCH", "settings", {"compared_controls": "label,why"}).is_success
 
-    study.call("DELETE", f"/api/dm/views/{study.set_up()['dm/views'][0]}/")
-    study.call("DELETE", f"/api/dm/views/{study.set_up()['dm/views'][0]}/")
+    study.call("PATCH", study.path, {"label_config": config.replace('<Markdown value="$llm_note"/>', "")})
+    study.call("PATCH", study.path, {"show_collab_predictions": False})
     assert "fixed" in study.stack.cli("doctor", study.id, "--fix")
     repaired = study.set_up()["label_config"]
     assert (repaired.count(THEIRS), repaired.count("$llm_note")) == (1, 1)

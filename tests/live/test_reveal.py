@@ -2,6 +2,7 @@ import httpx
 import pytest
 
 from backend.label_studio.installation import SECRET_HEADER
+from blind_policy.content import own_data
 from tests.support import eventually
 from tests.support.wire import annotation
 
@@ -23,8 +24,8 @@ def test_note_is_written_before_submit_returns_and_damages_no_data(project):
     study = prepared(project([{"data": data}]))
     study.label(study.ids[0], "Negative")
     stored = study.listed()[study.ids[0]]["data"]
-    assert "Positive" in stored.pop("llm_note")
-    assert stored == data
+    assert "Positive" in stored["llm_note"]
+    assert own_data(stored) == data
 
 
 def test_with_overlap_2_the_note_waits_for_the_second_label(project, label_studio):
@@ -37,7 +38,7 @@ def test_with_overlap_2_the_note_waits_for_the_second_label(project, label_studi
     study.label(task, "Positive", api=other)
     eventually(lambda: study.note(task))
     report = study.report()
-    assert (report["blind"]["n"], report["blind"]["agree"], report["relabels"]["revealed"]) == (2, 1, 1)
+    assert (report["blind"]["n"], report["blind"]["agree"], report["relabels"]["revealed"]) == (2, 1, 0)
 
 
 def test_note_follows_when_the_model_answers_after_the_label(project, model):
@@ -68,8 +69,10 @@ def test_webhook_for_a_label_that_does_not_exist_reveals_nothing_and_is_not_coun
     assert study.note(task["id"]) is None
 
 
-def test_tab_gets_its_filter_back_with_the_first_note(project):
-    study = prepared(project(1))
+def test_tab_gets_its_filter_back_with_the_next_note(project):
+    study = prepared(project(2))
+    study.label(study.ids[1], "Negative")
+    eventually(study.notice)
     tab = study.call("GET", "/api/dm/views/", project=study.id)[-1]
     emptied = {**tab["data"], "filters": {"conjunction": "and", "items": []}}
     study.call("PATCH", f"/api/dm/views/{tab['id']}/", {"project": study.id, "data": emptied})
@@ -125,6 +128,7 @@ def test_stream_holds_a_task_with_a_note_back_when_the_webhook_is_lost(project, 
     study.call("DELETE", f"/api/annotations/{label}/")
     served = eventually(lambda: (reply := next_task(study, other)).is_success and reply.json())
     assert (served["id"], served["data"]) == (study.ids[0], {"text": f"p{study.id} t0"})
+    assert "Open task" not in study.notice()
 
 
 def test_note_whose_label_went_while_disconnected_is_gone_when_connect_returns(project):

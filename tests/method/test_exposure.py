@@ -73,7 +73,7 @@ def test_no_history_leaks_an_answer_or_counts_an_exposed_label_as_blind(seed):
             classes[label.key] = world.classes(task)[-1]
             if task.id in exposed:
                 tainted.add(label.key)
-        elif world.reveal(task):
+        elif not task.shows_note and world.reveal(task):
             assert display == "after_label" and len(people[task.id]) >= task.overlap
             exposed.add(task.id)
 

@@ -2,17 +2,16 @@ import pytest
 from defusedxml.ElementTree import fromstring
 
 from backend.label_studio.label_config import read_config
-from backend.label_studio.note import with_tag, without_tag, write_note
-from blind_policy.ledger import Answer
+from backend.label_studio.note import shows_markdown, with_tag, without_tag
+from blind_policy.views import view_of
 from tests.support import CONFIG
 
-PATH = "/projects/1/data?tab=2"
+PATH = "/api/labels/?show=notice-1-1"
 TAGGED = with_tag(CONFIG, PATH, True)
 TAG = TAGGED.removeprefix(CONFIG.removesuffix("</View>")).removesuffix("</View>")
 THEIRS = '<TextArea name="why" toName="text" placeholder="a > b"/>'
-REFORMATTED = f"""<View style='margin-top: 2em'
+REFORMATTED = """<View style='margin-top: 2em'
     className = 'blind-policy-note'>
-  <Markdown value="[Disagreements]({PATH})"></Markdown>
   <Markdown
      value='$llm_note' />
 </View >"""
@@ -35,18 +34,31 @@ def test_tag_comes_out_without_a_trace(config, markdown):
 @pytest.mark.parametrize("theirs", [THEIRS, f"<View><View/>{THEIRS}</View>", f"<!-- </View> -->{THEIRS}"])
 @pytest.mark.parametrize("before", ["</View>", '<Markdown value="$'])
 def test_what_people_put_inside_our_tag_is_theirs(theirs, before):
-    config = holding(TAG.replace(before, theirs + before))
+    config = holding(TAG.replace(before, theirs + before, 1))
     assert without_tag(config) == holding(theirs)
     assert [control.name for control in read_config(config).form.controls] == ["label", "why"]
     assert with_tag(config, PATH, True) == config
-    assert with_tag(config, "/other", True) == with_tag(holding(theirs), "/other", True)
+    assert without_tag(with_tag(config, "/other", True)) == holding(theirs)
 
 
 def test_reformatted_or_moved_tag_is_still_ours():
     config = CONFIG.replace("<Choices", f"{REFORMATTED}<Choices")
     assert without_tag(config) == CONFIG
-    assert has_tag(config) and with_tag(config, PATH, True) == config
-    assert write_note(config, read_config(config).form, Answer({}, "", None)).startswith("**")
+    assert has_tag(config) and with_tag(config, "", True) == config and shows_markdown(config)
+    indented = TAGGED.replace("><", ">\n  <").replace("} #", "}\n    #")
+    assert with_tag(indented, PATH, True) == indented
+
+
+def test_notice_comes_and_goes_and_the_link_of_older_releases_goes():
+    link = '<Markdown value="[Disagreements](/projects/1/data?tab=2)"/>'
+    old = holding(REFORMATTED.replace("</View", f"{link}</View"))
+    assert (without_tag(old), "Disagreements" in with_tag(old, PATH, True)) == (CONFIG, False)
+    moved = CONFIG.replace("<Choices", f"{REFORMATTED}<Choices")
+    assert with_tag(moved, PATH, True).index("HyperText") < with_tag(moved, PATH, True).index("<Choices")
+    assert with_tag(with_tag(moved, PATH, True), "", True).index("llm_note") == moved.index("llm_note")
+    assert with_tag(TAGGED, "", True) == with_tag(CONFIG, "", True)
+    assert "HyperText" in TAGGED and "HyperText" not in with_tag(TAGGED, "", True)
+    assert (read_config(TAGGED), view_of(TAGGED)) == (read_config(CONFIG), view_of(CONFIG))
 
 
 def test_two_tags_become_one():

@@ -12,7 +12,7 @@ from blind_policy.exposure import expose_suggestion
 from blind_policy.form import Region
 from blind_policy.ledger import Answer, Label, Prediction, Revision, Sighting, Task, merge
 from blind_policy.report import build_report
-from blind_policy.reveals import expose_note
+from blind_policy.reveals import expose_note, note_opened
 from blind_policy.settings import Settings
 from blind_policy.study import ModelVersion, Source, Study
 from blind_policy.tally import count_tasks
@@ -66,12 +66,15 @@ class World:
         self.see(task, labels=[label])
         return label
 
-    def update(self, task, label, *choices):
-        self.see(task, labels=[replace(label, first=None, update=Revision(self.tick(), result(*choices)))])
+    def update(self, task, label, *choices, by=None):
+        revision = Revision(self.tick(), result(*choices), by=by)
+        self.see(task, labels=[replace(label, first=None, update=revision)])
 
-    def reveal(self, task):
+    def reveal(self, task, opened=True):
         version = expose_note(self.study, task)
         task.has_note |= version is not None
+        if opened:
+            note_opened(self.study, task, self.tick() + 60_000_000)
         return version
 
     def classes(self, task):

@@ -20,12 +20,12 @@ def chromium():
 
 
 def new_page(browser, **options):
-    page = browser.new_context(**{"viewport": {"width": 1280, "height": 720}, **options}).new_page()
-    page.set_default_timeout(60_000)
-    page.route(
+    context = browser.new_context(**{"viewport": {"width": 1280, "height": 720}, **options})
+    context.set_default_timeout(60_000)
+    context.route(
         lambda url: "//127.0.0.1" not in url and not url.startswith("file:"), lambda route: route.abort()
     )
-    return page
+    return context.new_page()
 
 
 class Annotator:
@@ -41,6 +41,28 @@ class Annotator:
     @property
     def editor(self):
         return self.page.locator(".lsf-main-view")
+
+    @property
+    def notice(self):
+        return self.page.locator("#blind-policy-notice")
+
+    @contextmanager
+    def following(self, link):
+        """Clicks a link of the notice, and works in the browser tab that it opens."""
+        with self.page.expect_popup() as opened:
+            self.notice.get_by_role("link", name=link, exact=True).click()
+        stream, self.page = self.page, opened.value
+        yield
+        self.page.close()
+        self.page = stream
+
+    def rows(self, count):
+        """The texts in the Data Manager's table."""
+        rows = self.page.locator(".lsf-table-row")
+        expect(rows).to_have_count(count)
+        return [
+            [text for text in row.locator(".lsf-table__cell").all_inner_texts() if text] for row in rows.all()
+        ]
 
     def stream(self, project):
         self.page.goto(f"{self.url}/projects/{project}/data")

@@ -112,8 +112,8 @@ class Project:
         body = {"result": result or choices(*values, origin=origin), "lead_time": 2.0, **fields}
         return self.call("POST", f"/api/tasks/{task}/annotations/", body, api)["id"]
 
-    def relabel(self, annotation, *values):
-        self.call("PATCH", f"/api/annotations/{annotation}/", {"result": choices(*values)})
+    def relabel(self, annotation, *values, api=None):
+        self.call("PATCH", f"/api/annotations/{annotation}/", {"result": choices(*values)}, api)
 
     def listed(self):
         tasks = self.call(
@@ -123,6 +123,14 @@ class Project:
 
     def note(self, task):
         return self.listed()[task]["data"].get("llm_note")
+
+    def notice(self):
+        """The HTML that the editor fetches, or None if the project has no entry for it."""
+        entries = self.call("GET", "/api/labels/")["results"]
+        return next((x["description"] for x in entries if x["title"].endswith(f" {self.uid}")), None)
+
+    def tab_titles(self):
+        return [view["data"]["title"] for view in self.call("GET", "/api/dm/views/", project=self.id)]
 
     def action(self, name, ids, **body):
         body["selectedItems"] = {"all": False, "included": ids}

@@ -27,6 +27,7 @@ _ROUTES = {
     "/api/tasks/<int:number>/drafts": "drafts", "/api/predictions/": "predicted",
     "/api/<any(annotations, predictions):kind>/<int:number>/": "delete",
     "/api/<any(ml, webhooks):kind>/": "things", "/api/<any(ml, webhooks):kind>/<int:number>": "things",
+    "/api/dm/": "root", "/api/labels/": "labels", "/api/labels/<int:number>/": "labels",
     "/api/dm/<kind>/": "things", "/api/dm/<kind>/<int:number>": "things",
 }  # fmt: skip
 
@@ -34,7 +35,7 @@ _ROUTES = {
 class StandInStudio(Receiver):
     def __init__(self, seed):
         self.tasks, self.notes_written, self.failing = {}, Counter(), 0.0
-        self.snapshots = 0
+        self.snapshots, self.labels = 0, {}
         self.lock, self._rng, self._ids = threading.RLock(), random.Random(seed), itertools.count(1)
         self.kept = {"ml": {}, "webhooks": {}, "views": {}}
         self.settings = {
@@ -117,6 +118,19 @@ class StandInStudio(Receiver):
     def _version(self, request):
         return {"release": "1.23.2"}
 
+    def _root(self, request):
+        return {"views": f"{self.url}/api/dm/views/"}
+
+    def _labels(self, request, number=None):
+        if request.method == "POST":
+            number = next(self._ids)
+            self.labels[number] = request.json[0] | {"id": number, "links": []}
+            return [self.labels[number]]
+        if number is None:
+            return {"next": None, "results": list(self.labels.values())}
+        self.labels[number] |= request.json if request.method == "PATCH" else {}
+        return self.labels.pop(number) if request.method == "DELETE" else self.labels[number]
+
     def _users(self, request):
         return []
 
@@ -140,7 +154,9 @@ class StandInStudio(Receiver):
         return {"tasks": found[: int(request.args["page_size"])], "total": len(found)}
 
     def _patch(self, request, number):
-        self.notes_written[number] += "data" in request.json
+        # A note that is put in other words is not written twice.
+        before, data = self.tasks[number]["data"], request.json.get("data")
+        self.notes_written[number] += data is not None and ("llm_note" not in before or data == before)
         self.tasks[number] |= request.json | {"updated_at": iso(now())}
 
     def _drafts(self, request, number):

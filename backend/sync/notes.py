@@ -50,8 +50,11 @@ def reveal(store: Store, studio: LabelStudio, uid: str, key: str) -> None:
             return
         if withdrawal_due(observe_listing(store, study, [payload], asked_at)[key]):
             _erase(studio, payload)
-            revise(store, uid, [key], lambda _, task: _noted(task, store.now(), shown=False))
             point_to_notes(store, studio, uid)
+            revise(store, uid, [key], lambda _, task: _noted(task, store.now(), shown=False))
+            if not store.tasks.count(uid, TotalCell("notes")):
+                # The tab goes with the last note.
+                point_to_notes(store, studio, uid)
         else:
             _write(store, studio, uid, payload)
 

@@ -1,3 +1,4 @@
+import json
 import sqlite3
 
 import httpx
@@ -5,9 +6,12 @@ import pytest
 from werkzeug import Response
 
 from tests.support import CONFIG, choices, eventually
+from tests.support.model_server import completion
 from tests.support.project import RELEASE, Project, Server
 from tests.support.receiver import Receiver
 from tests.support.stack import Stack, gateway
+
+SCORE_FLAG = "ff_front_dev_1682_model_version_dropdown_070622_short"
 
 
 def test_connect_says_what_it_changed_is_repeatable_and_disconnect_undoes_it(project):
@@ -213,3 +217,27 @@ def test_window_is_prepared_and_moves_on_but_the_corpus_is_not_paid_for(project,
     study.label(study.ids[0], "Positive")
     eventually(lambda: answered() == set(study.ids[:11]))
     assert sum(text.startswith(f"p{study.id} ") for text in model.texts) == 11
+
+
+def test_score_sorts_with_label_studios_flag_and_the_notice_is_fetched_under_its_path(tmp_path, model):
+    scores = {"low": 0.2, "high": 0.9, "middle": 0.5}
+    model.behaviour = lambda request: completion(
+        {
+            "label": "Positive",
+            "confidence": next(s for name, s in scores.items() if f"is {name}" in str(request)),
+        }
+    )
+    # As behind a proxy that takes the path off, which we do not go through.
+    variables = {"LABEL_STUDIO_HOST": "http://127.0.0.1/studio", SCORE_FLAG: "true"}
+    server = Server(tmp_path / "label-studio", variables)
+    with server.process, Stack(tmp_path, server.variables | model.variables) as stack:
+        study = Project(server, stack, [{"text": f"It is {name}"} for name in scores])
+        study.connect("display=before_label")
+        study.action("retrieve_tasks_predictions", study.ids)
+        query = json.dumps({"ordering": ["tasks:predictions_score"]})
+        listed = study.call("GET", "/api/tasks/", project=study.id, fields="all", query=query)["tasks"]
+        assert [task["predictions_score"] for task in listed] == [0.2, 0.5, 0.9]
+        assert len(study.call("GET", f"{study.path}next/")["predictions"]) == 1
+
+        stack.cli("set", study.id, "display=after_label")
+        assert 'value="/studio/api/labels/' in study.set_up()["label_config"]

@@ -49,11 +49,13 @@ def news(
 ) -> Iterator[Notice]:
     """Updates `told` as it goes. `broken` holds what `doctor` finds, by check."""
     settings = study.settings
-    labels = sum(f.blind.n + f.shown.n + f.drawn.n + f.verify.n for f in report.versions)
+    # An unassisted label scores every version, and is still one label.
+    labels = max((f.blind.n + f.drawn.n for f in report.versions), default=0)
+    labels += sum(f.shown.n + f.verify.n for f in report.versions)
     if settings.digest_every and labels // settings.digest_every > told.labels // settings.digest_every:
-        yield Notice(
-            "digest", f"digest-{labels // settings.digest_every}", f"{labels:,} labels. {report.verdict}"
-        )
+        step = f" Next step: {report.handoff.next_step.text}" if report.handoff.next_step else ""
+        # The count only grows, so no two digests share a name, whatever `digest_every` has been.
+        yield Notice("digest", f"digest-at-{labels}", f"{labels:,} labels. {report.verdict}{step}")
     told.labels = max(told.labels, labels)
 
     for index in range(max(told.periods, 1), len(study.periods)):

@@ -1,5 +1,6 @@
 """How numbers are written, and drawn where there is an interval."""
 
+from backend.clock import iso
 from backend.formats.document import Bar, Value
 from blind_policy.estimates import Interval
 
@@ -8,6 +9,10 @@ NONE = "-"
 
 def percent(value: float | None) -> str:
     return NONE if value is None else f"{value:.1%}"
+
+
+def minute(at: int) -> str:
+    return iso(at)[:16].replace("T", " ")
 
 
 def number(value: float | None, places: int = 2) -> str:

@@ -9,7 +9,9 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from backend.formats import terms
 from backend.formats.document import Lines, Table
+from backend.formats.figures import minute
 
 
 @cache
@@ -36,7 +38,8 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals.update(asset=_asset, content_policy=content_policy)
+_templates.globals.update(asset=_asset, content_policy=content_policy, terms=terms)
+_templates.filters.update(on_screen=terms.on_screen, minute=minute, grouped="{:,}".format)
 _templates.tests["table"] = lambda block: isinstance(block, Table)
 _templates.tests["lines"] = lambda block: isinstance(block, Lines)
 _templates.filters["axis"] = lambda fraction: f"{fraction * 100:.1f}%"

@@ -1,8 +1,10 @@
 """The wording of `plan` and `replay`."""
 
-from backend.formats.document import Document, Section, table
+from collections.abc import Sequence
+
+from backend.formats.document import Document, Section, Table, table
 from blind_policy.certification.partial.replay import Replay
-from blind_policy.certification.routes import FEWEST_LABELS, Plan
+from blind_policy.certification.routes import FEWEST_LABELS, Plan, Route
 
 _ROUTES = {
     "label_everything": "Label everything",
@@ -17,18 +19,28 @@ def _either(value: float | None, form: str) -> str:
     return "-" if value is None else format(value, form)
 
 
-def plan_document(plan: Plan) -> Document:
+def routes_table(routes: Sequence[Route], costs: bool = True) -> Table:
+    header = ["Route", "Human labels", *["Model cost"] * costs, "Chance"]
     rows = (
-        [_ROUTES[r.name], _either(r.labels, ","), _either(r.cost, ",.2f"), _either(r.chance, ".0%")]
-        for r in plan.routes
+        [
+            _ROUTES[r.name],
+            _either(r.labels, ","),
+            *[_either(r.cost, ",.2f")] * costs,
+            _either(r.chance, ".0%"),
+        ]
+        for r in routes
     )
+    return table(header, *rows)
+
+
+def plan_document(plan: Plan) -> Document:
     lead = f"`blind-policy certify {plan.project}` opens {_ROUTES[plan.best].lower()}, unless one is open."
     notes = ["The labels are those still needed to finish the dataset, also if the round should fail."]
     if plan.n < FEWEST_LABELS:
         notes.append(f"A round can be estimated once {FEWEST_LABELS} tasks have a blind label.")
     if any(route.cost is None for route in plan.routes):
         notes.append("The model's cost is known only for a language model with input_price and output_price.")
-    routes = Section("Routes", [table(["Route", "Human labels", "Model cost", "Chance"], *rows), *notes])
+    routes = Section("Routes", [routes_table(plan.routes), *notes])
     subtitle = f"{plan.unlabelled:,} tasks are unlabelled; estimated from {plan.n:,} unassisted labels"
     return Document(f"Plan for project {plan.project}", subtitle, lead, [], [], [routes])
 

@@ -11,8 +11,8 @@ from backend.suggesters import REASONS as FAILURES
 from blind_policy.classification import REASONS
 from blind_policy.estimates import Interval
 from blind_policy.report import Report
-from blind_policy.report.agreement import Arm, Gap, Part
-from blind_policy.report.model import Figures
+from blind_policy.report.agreement import GAP_MINIMUM, Arm, Gap, Part
+from blind_policy.report.verdict import labels_to_settle, trusted
 
 Rows = list[list[str | Value]]
 
@@ -30,6 +30,13 @@ _ESTIMATES = {
     "shares": "Label shares",
     "calibration": "Calibration",
 }
+_COMMANDS = {
+    "certify": "certify",
+    "handoff": "handoff",
+    "improve": "improve",
+    "health": "doctor",
+    "connect": "connect",
+}
 
 
 def report_document(report: Report, anonymous: bool = False) -> Document:
@@ -38,6 +45,7 @@ def report_document(report: Report, anonymous: bool = False) -> Document:
         replace(a, name=f"Annotator {n}") if anonymous else a for n, a in enumerate(report.by_annotator, 1)
     ]
     sections = {
+        "Next step": [] if anonymous else _next_step(report),
         "The model version has changed": change_blocks(report),
         "Handoff": _handoff(report),
         "Further estimates": _estimates(report),
@@ -68,15 +76,29 @@ def report_document(report: Report, anonymous: bool = False) -> Document:
     return Document(title, subtitle, report.verdict, report.warnings, headline(report), present)
 
 
-def headline(figures: Figures) -> list[Figure]:
+def _next_step(report: Report) -> Blocks:
+    if (step := report.handoff.next_step) is None:
+        return []
+    command = _COMMANDS.get(step.action)
+    return [step.text + (f" Run `blind-policy {command} {report.project}`." if command else "")]
+
+
+def headline(figures: Report) -> list[Figure]:
     def arm(name: str, arm: Arm) -> Figure:
+        if name == "blind" and not arm.n and (drawn := trusted(figures)):
+            detail = f"{drawn.low:.1%} to {drawn.high:.1%}; {drawn.n:,} drawn labels"
+            return Figure(
+                "Blind agreement", percent(drawn.value), detail, Bar(drawn.value, drawn.low, drawn.high, name)
+            )
+        if not arm.n and any(getattr(version, name).n for version in figures.versions):
+            return Figure(f"{name.capitalize()} agreement", NONE, "no label yet for this model version")
         detail = (
             figures.missing.get(name) or f"{arm.low:.1%} to {arm.high:.1%}; {arm.agree:,} of {arm.n:,} labels"
         )
         return Figure(f"{name.capitalize()} agreement", percent(arm.agreement), detail, _arm(arm, name).bar)
 
     gap, accept = figures.gap, figures.shown.accept_rate
-    detail = figures.missing.get("gap", "")
+    detail = f"it needs {GAP_MINIMUM} blind and {GAP_MINIMUM} shown labels that are comparable"
     if gap:
         detail = f"{gap.low * 100:+.1f} to {gap.high * 100:+.1f}"
         if not gap.randomised:
@@ -86,11 +108,14 @@ def headline(figures: Figures) -> list[Figure]:
             detail += f"; randomised labels only, {gap.blind_n:,} blind and {gap.shown_n:,} shown"
     accepted = "of suggestions were submitted untouched"
     if accept is None:
-        accepted = "no suggestion is known to have been offered"
+        whose = "of this version " * (len(figures.versions) > 1)
+        accepted = f"no suggestion {whose}is known to have been offered"
     return [
         arm("blind", figures.blind),
         arm("shown", figures.shown),
-        Figure("Anchoring gap", f"{gap.value * 100:+.1f} points" if gap else NONE, detail, _gap(gap).bar),
+        Figure(
+            "Anchoring gap", f"{gap.value * 100:+.1f} points" if gap else NONE, detail, gap_value(gap).bar
+        ),
         Figure("Accept rate", percent(accept), accepted),
     ]
 
@@ -102,7 +127,7 @@ def _arm(arm: Arm, series: str) -> Value:
     return Value(f"{text}, n={arm.n:,}", bar)
 
 
-def _gap(gap: Gap | None) -> Value:
+def gap_value(gap: Gap | None) -> Value:
     """Drawn on an axis from -25 to +75 points."""
     if gap is None:
         return Value(NONE)
@@ -111,7 +136,7 @@ def _gap(gap: Gap | None) -> Value:
 
 
 def _part(part: Part) -> list[str | Value]:
-    return [part.name, _arm(part.blind, "blind"), _arm(part.shown, "shown"), _gap(part.gap)]
+    return [part.name, _arm(part.blind, "blind"), _arm(part.shown, "shown"), gap_value(part.gap)]
 
 
 def _limited(header: list[str], rows: Sequence[list[str | Value]], most: int = _ROWS) -> Blocks:
@@ -129,8 +154,8 @@ def _parts(name: str, parts: Sequence[Part]) -> Blocks:
 def _estimates(report: Report) -> Blocks:
     relabels, pace = report.relabels, report.pace
     rows: dict[str, str | Value | None] = {
-        "Gap within annotator, points": _gap(report.adjusted_gap) if report.adjusted_gap else None,
-        "Gap by assigned arm, points": _gap(report.assigned_gap) if report.assigned_gap else None,
+        "Gap within annotator, points": gap_value(report.adjusted_gap) if report.adjusted_gap else None,
+        "Gap by assigned arm, points": gap_value(report.assigned_gap) if report.assigned_gap else None,
         "Would-be disagreements turned, net": None if report.turned is None else f"{report.turned:.0%}",
     }
     if report.blind.kappa is not None or report.shown.kappa is not None:
@@ -170,8 +195,8 @@ def _soundness(report: Report) -> Blocks:
     for arm, skips in (("blind", sound.blind_skips), ("shown", sound.shown_skips)):
         if skips.rate is not None:
             rows.append([f"Skips, {arm}", f"{skips.n:,} ({skips.rate:.1%})"])
-    if (more := sound.more_labels) is not None:
-        rows.append(["More labels to show a 10-point gap", f"about {more:,}" if more else "none"])
+    if more := labels_to_settle(report):
+        rows.append(["More labels to show a 10-point gap", f"about {more:,}"])
     excluded: Rows = [[reason, f"{count:,}", REASONS[reason]] for reason, count in report.excluded.items()]
     return [
         *_limited(["Check", "Result"], rows),
@@ -194,7 +219,7 @@ def _learning(report: Report) -> Blocks:
     rows: Rows = [[seen, _arm(arm, "blind")] for seen, arm in report.learning.by_reveals.items()]
     change = (
         "After five reveals, a person's blind agreement changes by "
-        f"{_gap(report.learning.change).text} points."
+        f"{gap_value(report.learning.change).text} points."
     )
     return [table(["Reveals seen", "Blind"], *rows), *([change] if report.learning.change else [])]
 
@@ -228,6 +253,11 @@ def _shares(report: Report) -> Blocks:
         f"These shares describe the {max(one.tasks for one in report.shares):,} labelled tasks alone, "
         "not the corpus: the tasks that people have not reached may differ."
     )
+    if (counted := max(one.blind_tasks for one in report.shares)) != report.blind.n:
+        scope += (
+            f" The blind shares rest on {counted:,} tasks, not on all {report.blind.n:,} blind labels: a "
+            "task counts once, and only when it and its twins have all their labels."
+        )
     return [scope, *_limited(["Label", "Blind labels", "Shown labels", "Model", "Corrected (PPI++)"], rows)]
 
 
@@ -295,11 +325,14 @@ def _handoff(report: Report) -> Blocks:
         )
         rows["Drawn labels that agree"] = f"{handoff.agree:,} of {handoff.labels:,}"
         rows["Tasks at stake" if handoff.collecting else "Tasks covered"] = handoff.covered and covered
-    if handoff.estimated and handoff.covered and not handoff.collecting:
+    if handoff.estimated and handoff.covered and handoff.status in ("certified", "handed_off"):
         rows |= estimates_of(handoff.estimated)
     rows["Labels still expected"] = handoff.labels_expected and f"about {handoff.labels_expected:,}"
     rows["Machine labels"] = handoff.machine_labels and f"{handoff.machine_labels:,}"
     rows["Served by Label All Tasks"] = handoff.link
+    if handoff.status == "revoked":
+        # What the round claimed has been refuted.
+        rows = {"Machine labels": rows["Machine labels"]}
     present = ([name, str(value)] for name, value in rows.items() if value)
     return [table([f"Round {handoff.round}", handoff.words], *present), *handoff.advice]
 

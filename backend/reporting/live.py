@@ -6,17 +6,19 @@ from msgspec import Struct
 
 from backend.answering.spending import usage_of
 from backend.clock import iso
-from backend.handoff.rounds import handoff_of, step
+from backend.handoff.rounds import handoff_of, load_rounds, step
 from backend.label_studio.client import LabelStudio
 from backend.progress import progress
 from backend.store import Store
-from backend.store.records import Names, Progress
+from backend.store.records import Diagnosis, Names, Progress
 from backend.sync.notes import ask_for_rationales
 from backend.sync.reconcile import reconcile
+from blind_policy.cells import Cells
 from blind_policy.classification import classify
 from blind_policy.exposure import expose_export, may_disclose
 from blind_policy.ledger import Task
 from blind_policy.report import Report, build_report
+from blind_policy.report.guidance import guide
 from blind_policy.rescoring import answers_owed
 from blind_policy.study import Study
 
@@ -32,12 +34,21 @@ class Disagreement(Struct):
 
 
 def live_report(store: Store, studio: LabelStudio, uid: str) -> Report:
+    return report_of(store, studio, *store.tasks.tally(uid))
+
+
+def report_of(store: Store, studio: LabelStudio, study: Study, cells: Cells) -> Report:
+    uid = study.uid
     checked_at = store.records.get(uid, Progress).checked_at
-    study, cells = store.tasks.tally(uid)
     report = build_report(study, cells, store.records.get(uid, Names).by_id)
     report.handoff = handoff_of(store, studio, study, cells)
     report.usage = usage_of(store, study)
     report.checked_at = iso(checked_at) if checked_at else None
+    audited = (
+        load_rounds(store, study, cells) if report.handoff.queue and not report.handoff.collecting else []
+    )
+    broken = {finding.check for finding in store.records.get(uid, Diagnosis).findings}
+    guide(study, cells, report, any(standing.audit_is_open() for standing in audited), broken)
     return report
 
 
@@ -66,7 +77,7 @@ def disagreements(store: Store, uid: str, count: int = 20) -> list[Disagreement]
     names, unexplained = store.records.get(uid, Names).by_id, set[tuple[str, str]]()
 
     def disclose(study: Study, task: Task) -> list[Disagreement]:
-        if task.drawn or task.deleted or not (study.knows_twins and may_disclose(task)):
+        if task.deleted or not (study.knows_twins and may_disclose(task)):
             return []
         answers, found = expose_export(study, task), []
         for label, outcome in zip(task.labels, classify(study, task), strict=True):

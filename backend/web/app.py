@@ -26,6 +26,11 @@ log = logging.getLogger(__name__)
 MAX_REQUEST_BYTES = 256 * 1024 * 1024
 MAX_UPLOAD_BYTES = 1024 * 1024 * 1024
 MAX_ADMIN_REQUEST_BYTES = 2 * 1024 * 1024
+_PAGES = {
+    "dashboard": "dashboard.project",
+    "model_page": "model_page.model",
+    "dataset_page": "dataset_page.dataset",
+}
 
 
 def create_app(
@@ -85,14 +90,25 @@ def _harden(response: Response) -> Response:
 
 
 def _error(status: int, message: str) -> Response:
-    if request.blueprint in ("dashboard", "model_page", "dataset_page"):
-        back = request.path if request.method == "POST" else url_for("dashboard.projects")
-        if request.blueprint == "model_page" and request.endpoint != "model_page.model":
-            back = url_for("model_page.model", **request.view_args or {})
-        return pages.show("message.html", status, title="That did not work", lines=[message], back=back)
+    # A person in a browser gets a page for a wrong address or a download too. A 401 has to ask for a login.
+    browsing = status != 401 and request.accept_mimetypes.best == "text/html"
+    if request.blueprint in _PAGES or (browsing and request.blueprint in (None, "api")):
+        return _harden(_error_page(status, message))
     # Label Studio shows people the status line and drops the body, so the cause goes in both.
     reason = "".join(c if " " <= c <= "~" else "?" for c in message[:400])
     return reply({"error": message}, f"{status} {reason}")
+
+
+def _error_page(status: int, message: str) -> Response:
+    """It leads back to the page that the request came from, as long as that can be shown."""
+    project, back = (request.view_args or {}).get("project"), url_for("dashboard.projects")
+    page = _PAGES.get(request.blueprint or "", "dashboard.project")
+    if project is not None and status not in (409, 503):
+        back = url_for("dashboard.project" if request.endpoint == page else page, project=project)
+        back = url_for("dashboard.projects") if request.endpoint == "dashboard.project" else back
+    if status == 404:
+        message = "There is no page at this address."
+    return pages.show("message.html", status, title="That did not work", lines=[message], back=back)
 
 
 def _http_error(error: HTTPException) -> Response:

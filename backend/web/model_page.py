@@ -6,48 +6,60 @@ from werkzeug.wrappers import Response
 from backend.answering.choosing.candidates import Wish
 from backend.answering.choosing.comparing import Compared
 from backend.answering.choosing.improving import FEWEST_CALLS, Effort
-from backend.clock import iso
 from backend.datasets.answers.taking import How
+from backend.formats.charts import confusion_chart
 from backend.formats.choosing import comparison_document, confusions_document
-from backend.formats.report import report_document
+from backend.formats.figures import minute
 from backend.store.records import Activity
 from backend.suggesters.registry import abilities
 from backend.suggesters.versions import source_of
 from backend.web import orders
 from backend.web.context import services, uid_of
 from backend.web.pages import asking, go_to, operate, posted, require_session, show
+from backend.web.project_pages import sections_of
 from backend.worker import operations
 from blind_policy.errors import UserError
+from blind_policy.report.questions import can_the_model_be_trusted
 
 routes = Blueprint("model_page", __name__, url_prefix="/projects/<int:project>/model")
 routes.before_request(require_session)
 
 _PAGE = "model_page.model"
 _SECTIONS = ("The model version has changed", "By class")
+_DETAILS = (
+    "By control",
+    "By the model's label",
+    "The model's confidence",
+    "Other model versions",
+    "Model calls",
+)
 
 
 @routes.get("")
 def model(project: int) -> Response:
     store, uid = services().store, uid_of(project)
     study, last = store.studies.get(uid), store.records.find(uid, Compared)
-    activity, document = store.records.get(uid, Activity), report_document(services().live_report(uid))
+    activity, report = store.records.get(uid, Activity), services().live_report(uid)
     return show(
         "model.html",
         study=study,
         prompted=abilities(source_of(study)).prompted,
-        sections=[section for section in document.sections if section.title in _SECTIONS],
+        trust=can_the_model_be_trusted(study, report),
+        sections=sections_of(report, _SECTIONS),
+        details=sections_of(report, _DETAILS),
         activity=activity,
         stoppable=activity.running and activity.name in operations.STOPPABLE,
         last=last and last.result,
         compared=last and comparison_document(last.result),
-        compared_at=last and iso(last.at)[:16].replace("T", " "),
+        compared_at=last and minute(last.at),
         fewest_calls=FEWEST_CALLS,
     )
 
 
 @routes.get("/confusions")
 def confusions(project: int) -> Response:
-    return show("confusions.html", document=confusions_document(services().confusions(uid_of(project))))
+    found = services().confusions(uid_of(project))
+    return show("confusions.html", document=confusions_document(found), chart=confusion_chart(found))
 
 
 @routes.post("/compare")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from typing import Any
+from urllib.parse import quote
 
 from flask import g, redirect, request, url_for
 from werkzeug.wrappers import Response
@@ -17,7 +18,10 @@ def require_session() -> Response | None:
     if request.endpoint == "dashboard.login":
         return None
     if not access.has_session():
-        return go_to("dashboard.login")
+        wanted = request.script_root + quote(request.path)
+        wanted += f"?{request.query_string.decode('latin-1')}" if request.query_string else ""
+        deep = request.method == "GET" and request.endpoint != "dashboard.projects"
+        return go_to("dashboard.login", next=wanted if deep else None)
     access.require_form_token()
     return None
 
@@ -25,7 +29,7 @@ def require_session() -> Response | None:
 def show(template: str, status: int = 200, **values: Any) -> Response:
     known = {"url": url_for, "token": g.get("token"), "endpoint": request.endpoint}
     known |= {name: value for name, value in (request.view_args or {}).items() if name == "project"}
-    return Response(page(template, **known, **values), status, mimetype="text/html")
+    return Response(page(template, **known | values), status, mimetype="text/html")
 
 
 def go_to(endpoint: str, **values: Any) -> Response:

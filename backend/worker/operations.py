@@ -10,15 +10,14 @@ from msgspec import Struct, field
 
 from backend.answering.choosing.candidates import Candidate
 from backend.answering.choosing.improving import Effort
-from backend.handoff.rounds import handoff_of, load_rounds
+from backend.handoff.rounds import handoff_of
 from backend.label_studio.client import LabelStudio
 from backend.progress import watched_by
 from backend.store import UNAVAILABLE, Store
 from backend.store.claims import ClaimLost
 from backend.store.records import Activity
-from blind_policy.cells import TotalCell
 from blind_policy.certification.routes import prospect_of, round_to_advise
-from blind_policy.certification.status import Handoff, automatic, offered
+from blind_policy.certification.status import automatic
 from blind_policy.errors import UserError
 from blind_policy.study import SECOND
 
@@ -145,14 +144,8 @@ def act_automatically(store: Store, studio: LabelStudio, uid: str) -> None:
     study, cells = store.tasks.tally(uid)
     # A new model version is tried on the tasks that earlier rounds held too.
     prospect = prospect_of(study, cells)
-    worthwhile = round_to_advise(study, prospect._replace(population=prospect.unlabelled))
+    worthwhile = prospect.unlabelled and round_to_advise(
+        study, prospect._replace(population=prospect.unlabelled)
+    )
     if name := automatic(study, handoff_of(store, studio, study, cells), bool(worthwhile)):
         start(store, uid, name)
-
-
-def offers(store: Store, uid: str, handoff: Handoff) -> list[str]:
-    """The operations that may be started now."""
-    study, cells = store.tasks.tally(uid)
-    auditing = any(standing.audit_is_open() for standing in load_rounds(store, study, cells))
-    allowed = offered(study, handoff, auditing, cells[TotalCell("untried")])
-    return [*allowed, "prelabel"] if study.connected else []

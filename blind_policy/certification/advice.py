@@ -20,12 +20,14 @@ _NOTABLE = 0.1
 def next_round(study: Study, prospect: Prospect) -> list[str]:
     """Before any round, and after a handoff for the tasks that were imported since."""
     command = f"run `blind-policy certify {study.project}`"
+    if prospect.population < SMALLEST_POPULATION:
+        return []
     if best := round_to_advise(study, prospect):
         return [
             f"A {best.name.replace('_', ' ')} should finish the dataset with about {best.labels:,} more "
             f"labels, in place of {prospect.unlabelled * study.overlap:,}: {command}."
         ]
-    if study.rounds and prospect.population >= SMALLEST_POPULATION:
+    if study.rounds:
         return [f"{prospect.population:,} tasks have been in no round: {command} to give them their own."]
     return []
 
@@ -57,6 +59,29 @@ def of_round(standing: Standing, model_problem: str) -> Handoff:
     handoff.round, handoff.state, handoff.estimated = round_.number, round_.state, round_.outlook
     handoff.errors_allowed = errors_allowed(round_, standing.count()) if round_.partial else None
     return handoff
+
+
+def reason_of(handoff: Handoff) -> str:
+    """The status in one sentence, which names no command or button."""
+    name, agree = f"Round {handoff.round}", f"{handoff.agree:,} of {handoff.labels:,}"
+    if handoff.round is None:
+        return "No round has been opened."
+    by_state = {
+        "opening": f"{name} is being opened.",
+        "handing_off": f"The handoff of round {handoff.round} has not finished.",
+        "undone": f"The handoff of round {handoff.round} was undone.",
+    }
+    if handoff.state in by_state:
+        return by_state[handoff.state]
+    expected = f", and expects about {handoff.labels_expected:,} more" if handoff.labels_expected else ""
+    return {
+        "collecting": f"{name} has {handoff.labels:,} blind labels{expected}.",
+        "certified": f"{name} has certified {handoff.covered:,} tasks for the model.",
+        "failed": f"{name} ended without a certificate, with {agree} labels agreeing.",
+        "stale": f"{name} is void, because the model, the prompt, the label config or the bar changed.",
+        "handed_off": f"{name} has been handed off.",
+        "revoked": f"The audit revoked the certificate of round {handoff.round}.",
+    }[handoff.status]
 
 
 def require_certificate(study: Study, handoff: Handoff) -> None:
@@ -94,6 +119,8 @@ def _during_partial(standing: Standing) -> Handoff:
         if outlook:
             handoff.covered = outlook.handed
             handoff.labels_expected = max(outlook.labels - standing.labelled_since_review(), len(head.fresh))
+        queued = sum(slot.agrees is not None for slot in head.slots)
+        handoff.outside = max(standing.labelled_since_review() - queued, 0)
         if skipped := sum(slot.open and slot.met for slot in head.slots):
             handoff.advice = [
                 f"{skipped:,} tasks were skipped, and wait for someone else. The round goes on."
@@ -122,7 +149,9 @@ def during_round(
         handoff.status, handoff.advice = "certified", [_certified(study, certificate.covered)]
     elif handoff.collecting:
         handoff.status, handoff.labels_expected = "collecting", current.labels_expected(spoilt, gaps)
-        handoff.advice = _hindrances(current, handoff.labels_expected, spoilt)
+        handoff.outside = current.count_in("agree", "disagree") - handoff.labels
+        handoff.unlikely = _is_unlikely(handoff, round_.threshold)
+        handoff.advice = _hindrances(current, handoff, spoilt)
         if danger:
             handoff.advice.append(f"{_endangered(study, danger)} The round goes on until that is settled.")
     else:
@@ -155,18 +184,22 @@ def _why_it_failed(study: Study, last: Stage, danger: Danger | None) -> str:
     return f"The round ended without a certificate{why}"
 
 
-def _hindrances(current: Stage, expected: int | None, spoilt: int) -> list[str]:
-    found, threshold = [], current.round.threshold
-    agree, n = current.labelled
-    outside = current.count_in("agree", "disagree") - n
+def _is_unlikely(handoff: Handoff, threshold: float) -> bool:
+    agree, n = handoff.agree, handoff.labels
+    below = n >= 10 and wilson(Share(agree / n, n), 1.28).high < threshold
+    return below or (n >= 30 and handoff.labels_expected is None and agree < (1 + 3 * threshold) / 4 * n)
+
+
+def _hindrances(current: Stage, handoff: Handoff, spoilt: int) -> list[str]:
+    found, threshold, expected = [], current.round.threshold, handoff.labels_expected
+    agree, n, outside = handoff.agree, handoff.labels, handoff.outside
     if current.round.lapsed or outside > _NOTABLE * current.sizes[0]:
         lapsed = "The round had passed, and needs a few more labels: " if current.round.lapsed else ""
         found.append(
             f"{lapsed}{outside:,} of its tasks were labelled out of the drawn order, which leaves fewer to "
             "hand over and proves nothing. Label All Tasks serves the right ones."
         )
-    below = n >= 10 and wilson(Share(agree / n, n), 1.28).high < threshold
-    if below or (n >= 30 and expected is None and agree < (1 + 3 * threshold) / 4 * n):
+    if handoff.unlikely:
         found.append(
             f"The model is unlikely to pass: {agree:,} of {n:,} agree, against a threshold of "
             f"{threshold:.0%}."

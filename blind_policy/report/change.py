@@ -1,6 +1,7 @@
 """The last change of model version: why it came, and how the two versions compare."""
 
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from msgspec import Struct
 
@@ -49,6 +50,15 @@ def change_of(study: Study, cells: Cells, scored: int) -> Change | None:
         totals(clusters)[0],
         paired_difference(clusters) if clusters else None,
     )
+
+
+def version_changes(study: Study) -> list[tuple[int, str, str, list[str]]]:
+    """(time, earlier version, later version, what differs) for each change, in order."""
+    return [
+        (b.start, a.version, b.version, _differences(study.versions[a.version], study.versions[b.version]))
+        for a, b in pairwise(period for period in study.periods if period.version)
+        if a.version != b.version
+    ]
 
 
 def _differences(old: ModelVersion, new: ModelVersion) -> list[str]:

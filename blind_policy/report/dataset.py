@@ -12,7 +12,8 @@ from blind_policy.report.agreement import GAP_MINIMUM, ratio
 class LabelShare(Struct):
     """`corrected` estimates the share that unassisted people would have given on the labelled `tasks`.
 
-    It says nothing of the other tasks: people seldom reach a corpus in random order.
+    It says nothing of the other tasks: people seldom reach a corpus in random order. Of those tasks,
+    `blind_tasks` have a blind label.
     """
 
     control: str
@@ -22,6 +23,7 @@ class LabelShare(Struct):
     model: float | None
     corrected: Interval | None
     tasks: int
+    blind_tasks: int
 
 
 class Band(Struct):
@@ -56,7 +58,7 @@ def shares_of(cells: Cells, version: str) -> list[LabelShare]:
         given_blind = ratio(count["blind", "person"], n)
         shown = ratio(count["shown", "person"] + count["both", "person"], rest + tasks[control, "both"])
         model = ratio(count["blind", "model"] + count["shown", "model"], n + rest)
-        shares.append(LabelShare(control, label, given_blind, shown, model, corrected, n + rest))
+        shares.append(LabelShare(control, label, given_blind, shown, model, corrected, n + rest, n))
     return shares
 
 

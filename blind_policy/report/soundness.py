@@ -54,7 +54,9 @@ def soundness_of(cells: Cells, blind: Arm, shown: Arm, blind_rate: float) -> Sou
 
     share = blind.n / (blind.n + shown.n) if min(blind.n, shown.n) >= GAP_MINIMUM else blind_rate
     base = blind.agreement if blind.agreement is not None and blind.n >= 20 else 0.8
-    more = max(0, ceil(labels_for_power(base, 0.1, share)) - blind.n - shown.n) if share < 1 else None
+    # The arm that is further behind decides: no number of blind labels makes up for shown ones.
+    worth = min(blind.n / share, shown.n / (1 - share)) if share < 1 else 0
+    more = max(0, ceil(labels_for_power(base, 0.1, share)) - round(worth)) if share < 1 else None
     mismatch = p is not None and p < _SURPRISING
     return Soundness(
         ratio(expected, tasks), ratio(observed, tasks), p, mismatch, skips[True], skips[False], uneven, more

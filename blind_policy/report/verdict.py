@@ -1,60 +1,123 @@
 """What the numbers support, and what to do next, in plain words."""
 
-from blind_policy.report.agreement import GAP_MINIMUM
+from typing import Literal, NamedTuple
+
+from blind_policy.report.agreement import GAP_MINIMUM, Gap
 from blind_policy.report.model import Report
 
 _NEGLIGIBLE = 0.05
+
+
+class Trusted(NamedTuple):
+    value: float
+    low: float
+    high: float
+    n: int
+    describes: str
+
+
+def trusted(report: Report) -> Trusted | None:
+    arm = report.blind if report.blind.n else report.drawn
+    return Trusted(arm.agreement or 0, arm.low or 0, arm.high or 0, arm.n, "tasks") if arm.n else None
 
 
 def points(value: float) -> str:
     return str(round(value * 100))
 
 
-def verdict(report: Report) -> str:
+def finding_of(gap: Gap | None) -> Literal["unmeasured", "anchored", "contrary", "small", "unclear"]:
+    """What the gap shows. Every sentence about anchoring starts from this."""
+    if gap is None:
+        return "unmeasured"
+    if gap.low > 0:
+        return "anchored"
+    if gap.high < 0:
+        return "contrary"
+    return "small" if gap.high < _NEGLIGIBLE else "unclear"
+
+
+def labels_to_settle(report: Report) -> int | None:
+    """Only while the gap is open, and more labels would fall in both arms."""
+    is_open = finding_of(report.gap) in ("unmeasured", "unclear")
+    return (
+        report.soundness.more_labels or None if is_open and report.display in ("blind_sample", None) else None
+    )
+
+
+def gap_sentence(report: Report) -> str:
+    if (gap := report.gap) is None:
+        return f"The gap needs {GAP_MINIMUM} comparable labels in each arm, so anchoring is not measured yet."
+    size = f"{points(gap.value)} points ({points(gap.low)} to {points(gap.high)})"
+    raised = (
+        "Suggestions raise agreement by" if gap.randomised else "Agreement with a suggestion is higher by"
+    )
+    return {
+        "anchored": f"{raised} {size}.",
+        "contrary": f"People agree less when they see the suggestion: the gap is {size}.",
+        "small": f"Any anchoring is small: the gap is {size}.",
+        "unclear": f"The labels so far neither show anchoring nor rule it out: the gap is {size}.",
+    }[finding_of(gap)]
+
+
+def gap_basis(report: Report) -> str:
+    """Why the gap is not the difference of the two agreements, if it is not."""
     blind, shown, gap = report.blind, report.shown, report.gap
-    if not blind.n and (earlier := report.earlier).n:
+    if gap is None or abs((shown.agreement or 0) - (blind.agreement or 0) - gap.value) < 0.005:
+        return ""
+    if (gap.blind_n, gap.shown_n) == (blind.n, shown.n):
+        why = "compares tasks that had the same chance of being blind, and that chance has changed"
+    else:
+        why = (
+            f"uses only the {gap.blind_n:,} blind and {gap.shown_n:,} shown labels whose arm a draw decided, "
+            "and none from another mode"
+        )
+    return f"The gap is not the difference of the two agreements: it {why}."
+
+
+def verdict(report: Report) -> str:
+    blind, shown, finding = report.blind, report.shown, finding_of(report.gap)
+    if not blind.n:
+        return _without_blind_arm(report)
+    figure = f"{blind.agreement:.0%} ({blind.low:.0%} to {blind.high:.0%})"
+    if finding == "unmeasured" or not shown.n:
+        return f"Blind agreement is {figure}. {gap_sentence(report)}"
+    action = " Keep more tasks blind, or switch to after_label." * (report.display == "blind_sample")
+    more = labels_to_settle(report)
+    advice = {
+        "anchored": f"Trust the blind figure, {figure}.{action}",
+        "contrary": f"Trust the blind figure, {figure}, and check that both arms get the same kind of task.",
+        "small": f"Blind agreement is {figure}.",
+        "unclear": f"Trust the blind figure, {figure}."
+        + (f" About {more:,} more labels would show a 10-point gap." if more else ""),
+    }[finding]
+    return f"{gap_sentence(report)} {advice} {gap_basis(report)}".rstrip()
+
+
+def _without_blind_arm(report: Report) -> str:
+    if drawn := trusted(report):
+        return (
+            f"Blind agreement is {drawn.value:.0%} ({drawn.low:.0%} to {drawn.high:.0%}), on {drawn.n:,} "
+            "labels of tasks that were drawn at random. Those are outside the gap, so anchoring is not "
+            "measured yet."
+        )
+    if (earlier := report.earlier).n:
         return (
             f"The model agrees with {earlier.agreement:.0%} ({earlier.low:.0%} to {earlier.high:.0%}) of the "
             "labels from before the study, which were declared unassisted. No blind label has been compared."
         )
-    if not blind.n and not shown.n:
-        return "No label can be compared with the model yet."
-    if not blind.n:
+    if report.shown.n:
         return (
-            f"Shown agreement is {shown.agreement:.0%}, but with no blind comparison there is no telling how "
-            "much of that is the model agreeing with itself. Do not decide on it."
+            f"Shown agreement is {report.shown.agreement:.0%}, but with no blind comparison there is no "
+            "telling how much of that is the model agreeing with itself. Do not decide on it."
         )
-    trusted = f"{blind.agreement:.0%} ({blind.low:.0%} to {blind.high:.0%})"
-    if gap is None:
+    if report.drawn.n:
         return (
-            f"Blind agreement is {trusted}. The gap needs {GAP_MINIMUM} comparable labels in each arm, so "
-            "anchoring is not measured yet."
+            f"The model agrees with {report.drawn.agree:,} of the {report.drawn.n:,} labels of tasks that a "
+            "round chose. They are no fair sample, so they do not show how good the model is."
         )
-    span = f"({points(gap.low)} to {points(gap.high)})"
-    if gap.low > 0:
-        claim = (
-            "Suggestions raise agreement by" if gap.randomised else "Agreement with a suggestion is higher by"
-        )
-        action = (
-            " Keep more tasks blind, or switch to after_label." if report.display == "blind_sample" else ""
-        )
-        return f"{claim} {points(gap.value)} points {span}. Trust the blind figure, {trusted}.{action}"
-    if gap.high < 0:
-        return (
-            f"People agree less when they see the suggestion: the gap is {points(gap.value)} points {span}. "
-            f"Trust the blind figure, {trusted}, and check that both arms get the same kind of task."
-        )
-    if gap.high < _NEGLIGIBLE:
-        return (
-            f"Any anchoring is small: the gap is {points(gap.value)} points {span}. Blind agreement is "
-            f"{trusted}."
-        )
-    more = report.soundness.more_labels
-    return (
-        f"The labels so far neither show anchoring nor rule it out: the gap is {points(gap.value)} points "
-        f"{span}. Trust the blind figure, {trusted}."
-        + (f" About {more:,} more labels would show a 10-point gap." if more else "")
-    )
+    if report.change and report.change.unassisted:
+        return "The model version has changed, and the new one has not been scored on the labels yet."
+    return "No label can be compared with the model yet."
 
 
 def warnings(report: Report, threshold: float) -> list[str]:

@@ -5,89 +5,93 @@ import json
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import CONFIG, ROOT, eventually
-from tests.support.browser import new_page
+from backend.local.processes import free_port
+from tests.support import CONFIG, eventually
+from tests.support.dashboard import look, press, signed_in
 from tests.support.model_server import completion
-from tests.support.stack import Stack, no_label_studio
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
 @pytest.fixture
 def admin(browser, stack):
-    page = new_page(browser)
-    faults = []
-    page.on("dialog", lambda dialog: faults.append(dialog.message))
-    page.on(
-        "console", lambda message: "Content Security Policy" in message.text and faults.append(message.text)
-    )
-    page.goto(stack.url)
-    expect(page.get_by_label("Admin password")).to_be_focused()
-    page.keyboard.type(stack.services.admin_login()[1])
-    with page.expect_navigation():
-        page.keyboard.press("Enter")
-    expect(page.get_by_role("heading", name="Projects")).to_be_visible()
-    yield page
-    page.context.close()
-    assert faults == []
-
-
-def press(page, name):
-    """Tabs to the link or button, and presses Enter."""
-    for _ in range(200):
-        page.keyboard.press("Tab")
-        if page.evaluate("document.activeElement.textContent.trim()") == name:
-            with page.expect_navigation():
-                return page.keyboard.press("Enter")
-    pytest.fail(f"{name} cannot be reached by keyboard")
+    with signed_in(browser, stack) as page:
+        expect(page.get_by_role("heading", name="Projects")).to_be_visible()
+        yield page
 
 
 def test_admin_connects_switches_the_mode_and_watches_the_card(project, admin, tmp_path):
     study = project(40)
     press(admin, "Connect a project")
     admin.select_option("#project", str(study.id))
+    address = admin.get_by_label("This backend's address")
+    address.fill(nowhere := f"http://127.0.0.1:{free_port()}")
+    press(admin, "Connect")
+    assert "Label Studio cannot reach the backend" in look(admin, tmp_path / "connect", audit=True)
+    expect(address).to_have_value(nowhere)
+    address.fill(study.stack.url)
     press(admin, "Connect")
     expect(admin.get_by_text("Pinned 20 of 40 tasks as blind.")).to_be_visible()
     press(admin, "Continue")
-    expect(admin.locator("#card")).to_contain_text("No label can be compared")
-    admin.screenshot(path=tmp_path / "empty.png", full_page=True)
+    expect(admin.locator("#card")).to_contain_text("no blind label has been compared")
     shown = study.arms()[1]
     assert study.open(shown[0])["predictions"]
 
     press(admin, "Settings")
     admin.select_option("#display", "after_label")
-    admin.screenshot(path=tmp_path / "settings.png", full_page=True)
     press(admin, "Review changes")
-    expect(
-        admin.get_by_text("from blind_sample to after_label. Annotators get no suggestion")
-    ).to_be_visible()
+    expect(admin.get_by_text("only after a disagreement”. Annotators get no suggestion")).to_be_visible()
     assert study.served_report()["display"] == "blind_sample"
     press(admin, "Apply")
     (backend,) = study.call("GET", "/api/ml/", project=study.id)
     assert json.loads(backend["extra_params"])["display"] == "after_label"
     assert not study.open(shown[0])["predictions"]
 
-    admin.get_by_role("link", name="Open a round").focus()
+    admin.get_by_role("link", name="See who").focus()
     study.label(shown[1], "Negative")
     expect(admin.locator("#card")).to_contain_text("0 of 1 labels")
+    expect(admin.get_by_role("link", name="See who")).to_be_focused()
+    press(admin, "People")
     expect(admin.get_by_role("link", name=str(shown[1]), exact=True)).to_have_attribute(
         "href", f"{study.server.url}/projects/{study.id}/data?task={shown[1]}"
     )
-    expect(admin.get_by_role("link", name="Open a round")).to_be_focused()
+    press(admin, "Handoff")
     press(admin, "Open a round")
     press(admin, "Open a round")
+    expect(admin.locator("#status")).to_contain_text("Round 1 has 0 blind labels")
     expect(admin.get_by_role("link", name="Label the next tasks")).to_be_visible()
+    press(admin, "Downloads")
     with admin.expect_download() as download:
-        admin.get_by_role("link", name="Dataset card").click()
+        admin.get_by_role("link", name="Report as Markdown").click()
     assert download.value.path().read_text().startswith(f"# Project {study.id}")
 
     press(admin, "Settings")
-    expect(admin.get_by_role("row").last).to_contain_text("displayblind_sampleafter_label")
+    expect(admin.get_by_role("row").last).to_contain_text("What annotators see“Suggestions, except")
     study.call("PATCH", study.path, {"show_collab_predictions": False})
-    press(admin, "Doctor")
-    admin.screenshot(path=tmp_path / "doctor.png", full_page=True)
+    press(admin, "Health")
+    look(admin, tmp_path / "health")
     press(admin, "Apply the safe fixes")
     expect(admin.get_by_text("Nothing is broken.")).to_be_visible()
+
+    moved = study.stack.url.replace("127.0.0.1", "localhost")
+    admin.get_by_label("Its address").fill(moved)
+    press(admin, "Use this address")
+    assert [backend["url"] for backend in study.call("GET", "/api/ml/", project=study.id)] == [moved]
+    for name in ("Settings", "Disconnect this project", "Disconnect"):
+        press(admin, name)
+    admin.locator(f'a[href="/projects/{study.id}"]').click()
+    press(admin, "Connect it again")
+    expect(admin.locator("#project")).to_have_value(str(study.id))
+    admin.get_by_label("This backend's address").fill(study.stack.url)
+    press(admin, "Connect")
+    press(admin, "Continue")
+
+    study.call("DELETE", study.path)
+    press(admin, "Health")
+    look(admin, tmp_path / "deleted")
+    press(admin, "Download the report")
+    press(admin, "Overview")
+    expect(admin.locator("#next")).to_contain_text("a fault that stops the study")
     press(admin, "Log out")
     admin.goto(f"{study.stack.url}/projects/{study.id}")
     expect(admin.get_by_label("Admin password")).to_be_visible()
@@ -119,6 +123,8 @@ def test_hostile_text_stays_text_and_no_withheld_answer_is_shown(project, admin,
         f"projects/{study.id}/settings",
         f"api/projects/{study.id}/report?format=html",
         f"projects/{study.id}",
+        f"projects/{study.id}/model/confusions",
+        f"projects/{study.id}/people",
     ):
         admin.goto(f"{study.stack.url}/{path}")
         expect(admin.locator("main")).to_contain_text(HOSTILE)
@@ -128,19 +134,3 @@ def test_hostile_text_stays_text_and_no_withheld_answer_is_shown(project, admin,
     ).to_have_text([str(study.ids[0]), HOSTILE, "Negative", label, f"{HOSTILE} text: done"])
     assert "WITHHELD" not in study.admin("GET", "disagreements").text
     assert f"'{label}" in study.admin("GET", "export", format="csv").text
-
-
-def test_open_audit_fits_a_phone_and_offers_no_new_round(browser, tmp_path, model):
-    public = {"LABEL_STUDIO_PUBLIC_URL": "https://labelstudio.annotation.example.com"}
-    with Stack(tmp_path, model.variables | no_label_studio() | public) as stack:
-        stack.cli("restore", ROOT / "tests/stored/format-1-backup.gz")
-        page = new_page(browser)
-        page.set_viewport_size({"width": 375, "height": 800})
-        page.request.post(f"{stack.url}/login", form={"password": stack.services.admin_login()[1]})
-        page.goto(f"{stack.url}/projects/1")
-        page.screenshot(path=tmp_path / "phone.png", full_page=True)
-        expect(page.get_by_role("link", name="Label the next tasks")).to_be_visible()
-        assert page.get_by_role("link", name="Open a round").count() == 0
-        for part in (page.locator("html"), page.get_by_role("group", name="Handoff")):
-            assert part.evaluate("part => part.scrollWidth <= part.clientWidth")
-        page.context.close()

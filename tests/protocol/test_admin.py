@@ -29,7 +29,7 @@ def test_every_route_but_health_and_login_needs_its_own_credentials(study, stack
     with httpx.Client(base_url=stack.url, headers=s.secret) as holder_of_the_webhook_secret:
         for method, path in paths - {("GET", "/health"), ("GET", "/login"), ("POST", "/webhook")}:
             response = holder_of_the_webhook_secret.request(method, path)
-            assert response.status_code == 401 or response.headers["location"] == "/login", path
+            assert response.status_code == 401 or response.headers["location"].startswith("/login"), path
     assert s.http.get(f"/api/projects/{s.number}/report").status_code == 401
     assert httpx.post(f"{stack.url}/predict", auth=stack.services.admin_login()).status_code == 401
     stack.store.redis.delete("bp:logins:127.0.0.1")
@@ -102,3 +102,17 @@ def test_oversized_request_is_refused_unread(study, stack):
             f"{stack.url}/api/projects/{s.number}/settings", json={"instructions": "x" * 2_200_000}
         )
     assert (response.status_code, response.json()["error"]) == (413, "The request is larger than 2 MB.")
+
+
+@pytest.mark.parametrize(
+    ("wanted", "given"),
+    [
+        ("/projects/1/undo?round=2", "/projects/1/undo?round=2"),
+        *((x, "/") for x in ("//a.test", "/\\a.test", "http://a.test", "/\t/a.test")),
+    ],
+)
+def test_signing_in_leads_only_to_our_own_pages(stack, wanted, given):
+    password = {"password": stack.services.admin_login()[1]}
+    assert (
+        httpx.post(f"{stack.url}/login", params={"next": wanted}, data=password).headers["location"] == given
+    )

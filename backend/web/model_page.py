@@ -6,6 +6,7 @@ from werkzeug.wrappers import Response
 from backend.answering.choosing.candidates import Wish
 from backend.answering.choosing.comparing import Compared
 from backend.answering.choosing.improving import FEWEST_CALLS, Effort
+from backend.answering.showing import prompt_for
 from backend.datasets.answers.taking import How
 from backend.formats.charts import confusion_chart
 from backend.formats.choosing import comparison_document, confusions_document
@@ -60,6 +61,16 @@ def model(project: int) -> Response:
 def confusions(project: int) -> Response:
     found = services().confusions(uid_of(project))
     return show("confusions.html", document=confusions_document(found), chart=confusion_chart(found))
+
+
+@routes.get("/prompt")
+def prompt(project: int) -> Response:
+    if (typed := request.args.get("task", "").strip()) and not (typed.isdecimal() and len(typed) < 19):
+        raise UserError("Give a task's number, or leave it out for the next task.")
+    task = int(typed) if typed else None
+    return show(
+        "prompt.html", prompt=prompt_for(services().store, services().label_studio, uid_of(project), task)
+    )
 
 
 @routes.post("/compare")

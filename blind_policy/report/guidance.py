@@ -125,6 +125,8 @@ def _onwards(study: Study, report: Report, prospect: Prospect, route: Route | No
     if "certify" not in handoff.actions or any(round_.handed for round_ in study.rounds):
         return rest
     if (lacking := max(study.settings.minimum_blind_sample, FEWEST_LABELS) - prospect.n) > 0:
+        if handoff.status == "stale":
+            return Step("certify", f"{before}Open a new one.")
         if report.change and report.usage and report.usage.waiting:
             return Step(
                 "label", f"{before}The new model version is being scored. People can go on labelling."

@@ -28,6 +28,7 @@ def can_the_model_be_trusted(study: Study, report: Report) -> Reply:
             if handoff.errors_allowed is not None:
                 claim = f"it is wrong on at most {handoff.errors_allowed:,} of them"
             why = f"Round {last.number} certified, with {last.confidence:.0%} confidence, that {claim}."
+            why += " It picked them as the safest." * last.partial
             return Reply(f"Yes, on {handoff.covered:,} tasks", why, "good")
     if (figure := trusted(report)) is None:
         if (earlier := report.earlier).n:

@@ -114,6 +114,10 @@ def test_from_an_empty_project_to_a_poor_model_and_a_new_version(watch, model):
     for name in ("Handoff", "Downloads", "Health", "Model"):
         see("poor", name, audit=True)
 
+    page.get_by_label("A task's number").fill(str(ids[650]))
+    press(page, "Show the prompt")
+    expect(page.locator("pre")).to_contain_text(f"User message, for task {ids[650]}: text: t 650")
+
     model.released.clear()
     study.studio.settings["label_config"] = CONFIG.replace("<Choices", '<Header value="Tone?"/><Choices')
     study.services.reconcile(study.uid)
@@ -170,15 +174,11 @@ def test_whole_round_with_only_drawn_labels_an_import_and_labels_elsewhere(watch
     study, page, see = watch(agreeing(0.72, 300))
     press(page, "Handoff")
     confirm(page, "Open a round", "Round 1 has 0 blind labels")
-    study.label(study.status().queue)
-    eventually(lambda: study.status().labels == 50)
+    study.label(study.status().queue[:8])
+    eventually(lambda: study.status().labels == 8)
     agree = study.status().agree
-    text = see("drawn")
-    assert f"Blind agreement {agree / 50:.1%}" in text and "Not on every task" in text
-    assert f"Blind agreement is {agree / 50:.0%}" in study.services.live_report(study.uid).verdict
-    assert f"{50 - agree} of the 50 labels on drawn tasks disagree" in see("drawn", "People")
-    press(page, "See where the model is wrong")
-    assert f"differs from people on {50 - agree} of 50 tasks" in look(page, tmp_path / "confusions", True)
+    assert f"Blind agreement {agree / 8:.1%}" in see("drawn")
+    assert f"Blind agreement is {agree / 8:.0%}" in study.services.live_report(study.uid).verdict
 
     queue = study.status().queue
     study.label([n for n in study.unlabelled() if n not in queue][:5])
@@ -188,7 +188,15 @@ def test_whole_round_with_only_drawn_labels_an_import_and_labels_elsewhere(watch
     assert "leaves out 40 unlabelled tasks" in text and "5 of the round's tasks were labelled outside" in text
 
     assert study.work().status == "failed"
+    eventually(lambda: not study.services.live_report(study.uid).usage.waiting)
     assert "ended without a certificate" in see("failed")
+    drawn = study.services.live_report(study.uid).drawn
+    assert f"{drawn.n - drawn.agree} of the {drawn.n} labels on drawn tasks disagree" in see(
+        "drawn", "People"
+    )
+    press(page, "See where the model is wrong")
+    text = look(page, tmp_path / "confusions", True)
+    assert f"differs from people on {drawn.n - drawn.agree} of {drawn.n} tasks" in text
     see("failed", "Handoff")
     expect(page.get_by_text("The round is open")).to_be_hidden()
 

@@ -64,7 +64,7 @@ def run(folder, options):
         "Labels",
         "Webhook to updated report",
         "Hash commands per event",
-        "Project page",
+        "First screen",
         "`report`",
         "Redis per task, beside the rationale",
     )

@@ -12,7 +12,7 @@ from blind_policy.classification import REASONS
 from blind_policy.estimates import Interval
 from blind_policy.report import Report
 from blind_policy.report.agreement import GAP_MINIMUM, Arm, Gap, Part
-from blind_policy.report.verdict import labels_to_settle, trusted
+from blind_policy.report.verdict import labels_to_settle
 
 Rows = list[list[str | Value]]
 
@@ -85,7 +85,7 @@ def _next_step(report: Report) -> Blocks:
 
 def headline(figures: Report) -> list[Figure]:
     def arm(name: str, arm: Arm) -> Figure:
-        if name == "blind" and not arm.n and (drawn := trusted(figures)):
+        if name == "blind" and not arm.n and (drawn := figures.headline):
             detail = f"{drawn.low:.1%} to {drawn.high:.1%}; {drawn.n:,} drawn labels"
             return Figure(
                 "Blind agreement", percent(drawn.value), detail, Bar(drawn.value, drawn.low, drawn.high, name)
@@ -174,8 +174,12 @@ def _estimates(report: Report) -> Blocks:
             f"{number(pace.saved_seconds, 1)} s, or {1 - pace.ratio.value:.0%} "
             f"({1 - pace.ratio.high:.0%} to {1 - pace.ratio.low:.0%})"
         )
+    if overall := report.headline:
+        rows[f"The model on {overall.describes}"] = share(Interval(overall.value, overall.low, overall.high))
     if report.drawn.n:
         rows["On the tasks that rounds and audits chose"] = _arm(report.drawn, "blind")
+    if report.second.n:
+        rows["On second labels, given to mend anchored ones"] = _arm(report.second, "blind")
     if report.earlier.n:
         rows["On the labels from before the study"] = _arm(report.earlier, "blind")
     if report.verify.n:

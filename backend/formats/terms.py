@@ -14,6 +14,9 @@ ACTIVITIES = frozendict(
     compare="Comparison",
     improve="Search for a better prompt",
     adopt="Adoption",
+    sample="Drawing the sample",
+    mend="Asking for second labels",
+    adjudicate="Conflicts",
 )
 CHOICES = frozendict(
     blind_sample="Suggestions, except on blind tasks",

@@ -6,6 +6,7 @@ from msgspec import Struct
 
 from backend.answering.spending import usage_of
 from backend.clock import iso
+from backend.handoff.errands import Errands
 from backend.handoff.rounds import handoff_of, load_rounds, step
 from backend.label_studio.client import LabelStudio
 from backend.progress import progress
@@ -48,7 +49,8 @@ def report_of(store: Store, studio: LabelStudio, study: Study, cells: Cells) -> 
         load_rounds(store, study, cells) if report.handoff.queue and not report.handoff.collecting else []
     )
     broken = {finding.check for finding in store.records.get(uid, Diagnosis).findings}
-    guide(study, cells, report, any(standing.audit_is_open() for standing in audited), broken)
+    errands = bool(store.records.get(uid, Errands).keys)
+    guide(study, cells, report, any(standing.audit_is_open() for standing in audited), broken, errands)
     return report
 
 

@@ -91,7 +91,7 @@ def _harden(response: Response) -> Response:
 
 def _error(status: int, message: str) -> Response:
     # A person in a browser gets a page for a wrong address or a download too. A 401 has to ask for a login.
-    browsing = status != 401 and request.accept_mimetypes.best == "text/html"
+    browsing = status != 401 and "text/html" in request.accept_mimetypes.values()
     if request.blueprint in _PAGES or (browsing and request.blueprint in (None, "api")):
         return _harden(_error_page(status, message))
     # Label Studio shows people the status line and drops the body, so the cause goes in both.

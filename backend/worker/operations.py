@@ -109,6 +109,7 @@ def _attempt(store: Store, uid: str, name: str, work: Callable[[], object]) -> s
             "see the backend's log, then start it again."
         )
     store.records.save(uid, Attempts(count + 1))
+    store.records.save(uid, Activity(name, "Working on it.", store.now(), running=True))
     with watched_by(show):
         return str(work())
 

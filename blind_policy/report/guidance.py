@@ -11,15 +11,22 @@ from blind_policy.certification.rounds import awaits_batch
 from blind_policy.certification.routes import FEWEST_LABELS, Prospect, Route, prospect_of, round_to_advise
 from blind_policy.certification.status import Handoff, Step, Way, refusals
 from blind_policy.report.model import Report
-from blind_policy.report.verdict import trusted
 from blind_policy.study import Study
 
 # While one of these checks of `doctor` fails, no other step can work.
 _VITAL = frozenset({"label_studio", "backend", "worker"})
+_ERRANDS = Step(
+    "label", "Tasks are waiting for a sample's labels or a second one. Label All Tasks serves them first."
+)
 
 
-def guide(study: Study, cells: Cells, report: Report, auditing: bool, broken: Set[str]) -> None:
-    """Completes the report's `handoff`. `broken` are the checks that `doctor` last found failing."""
+def guide(
+    study: Study, cells: Cells, report: Report, auditing: bool, broken: Set[str], errands: bool = False
+) -> None:
+    """Completes the report's `handoff`. `broken` are the checks that `doctor` last found failing.
+
+    There are `errands` while a sample, or the mending of anchored labels, waits for people.
+    """
     handoff, prospect = report.handoff, next_prospect(study, cells)
     counts = cells[TotalCell("untried")], _eligible(study, cells), prospect.unlabelled
     why_not = refusals(study, handoff, auditing, *counts)
@@ -29,7 +36,10 @@ def guide(study: Study, cells: Cells, report: Report, auditing: bool, broken: Se
     route = round_to_advise(study, prospect) if "certify" in handoff.actions else None
     handoff.way = _way(study, report, prospect.unlabelled, route)
     handoff.next_step = (
-        _repair(study, report, broken) or _of_round(handoff) or _onwards(study, report, prospect, route)
+        _repair(study, report, broken)
+        or _of_round(handoff)
+        or (_ERRANDS if errands else None)
+        or _onwards(study, report, prospect, route)
     )
 
 
@@ -137,7 +147,7 @@ def _onwards(study: Study, report: Report, prospect: Prospect, route: Route | No
             )
         more = f"{lacking:,} more blind {'label' if lacking == 1 else 'labels'}"
         return Step("label", f"{before}Have people label as usual: {more} will show what the model can save.")
-    bar, figure = study.settings.end_human_annotation_agreement, trusted(report)
+    bar, figure = study.settings.end_human_annotation_agreement, report.headline
     with_good_model = prospect._replace(risks=((1.0, (1 - bar) / 2),), found={})
     if figure and figure.value < bar and round_to_advise(study, with_good_model):
         return Step("improve", f"{before}With this model no round would save much. Look for a better one.")

@@ -5,10 +5,17 @@ from typing import Literal, NamedTuple
 from blind_policy.cells import Cells, TotalCell
 from blind_policy.report.agreement import GAP_MINIMUM
 from blind_policy.report.model import Report
-from blind_policy.report.verdict import finding_of, gap_basis, gap_sentence, labels_to_settle, trusted
+from blind_policy.report.verdict import (
+    finding_of,
+    gap_basis,
+    gap_sentence,
+    headline_sentence,
+    labels_to_settle,
+)
 from blind_policy.study import Study
 
 _NAMED = 3
+_CERTIFIED = ("certified", "handed_off")
 
 
 class Reply(NamedTuple):
@@ -23,24 +30,23 @@ def can_the_model_be_trusted(study: Study, report: Report) -> Reply:
         if handoff.status == "revoked" and (audit := handoff.audit):
             found = f"only {audit.agree:,} of {audit.n:,} blind labels agreed"
             return Reply("No", f"The audit revoked its certificate: {found}.", "bad")
-        if handoff.status in ("certified", "handed_off"):
+        if handoff.status in _CERTIFIED:
             claim = f"it agrees with people on at least {last.threshold:.0%} of them"
             if handoff.errors_allowed is not None:
                 claim = f"it is wrong on at most {handoff.errors_allowed:,} of them"
             why = f"Round {last.number} certified, with {last.confidence:.0%} confidence, that {claim}."
             why += " It picked them as the safest." * last.partial
             return Reply(f"Yes, on {handoff.covered:,} tasks", why, "good")
-    if (figure := trusted(report)) is None:
+    if (figure := report.headline) is None:
         if (earlier := report.earlier).n:
             agree = (
                 f"It agrees with {earlier.agreement:.0%} of the {earlier.n:,} labels from before the study"
             )
             return Reply("Not known yet", f"{agree}, which may be no fair sample.")
-        return Reply("Not known yet", "No blind label of a randomly drawn task has been compared with it.")
-    why = (
-        f"It agrees with {figure.value:.0%} ({figure.low:.0%} to {figure.high:.0%}) of {figure.n:,} blind "
-        f"labels, and your bar is {bar:.0%}."
-    )
+        return Reply(
+            "Not known yet", "Too few blind labels of randomly drawn tasks have been compared with it."
+        )
+    why = f"{headline_sentence(figure)} Your bar is {bar:.0%}."
     if figure.high < bar:
         return Reply("Not on every task", why, "bad")
     if figure.low >= bar:
@@ -76,10 +82,16 @@ def are_people_anchored(report: Report) -> Reply:
 
 def changes_of_meaning(cells: Cells, report: Report) -> list[str]:
     found = [_new_version(report), gap_basis(report), *outside_the_round(cells, report)]
-    if report.blind.n and (figure := trusted(report)) and figure.n != report.blind.n:
+    figure, arm = report.headline, report.blind.agreement
+    if (
+        figure
+        and arm is not None
+        and round(figure.value, 2) != round(arm, 2)
+        and report.handoff.status not in _CERTIFIED
+    ):
         found.append(
-            f"The model is judged on {figure.n:,} blind labels, with those drawn at random for it. The "
-            f"card's {report.blind.n:,} are those that can be compared with shown labels."
+            f"The model's {figure.value:.0%} weighs every randomly drawn label by its chance. The card's "
+            f"{arm:.0%} is the plain share among blind labels outside rounds and samples."
         )
     return [*filter(None, found)]
 
@@ -94,8 +106,8 @@ def outside_the_round(cells: Cells, report: Report) -> list[str]:
         )
     if handoff.outside:
         found.append(
-            f"{handoff.outside:,} of the round's tasks were labelled outside its queue, which leaves fewer "
-            "to hand over."
+            f"At least {handoff.outside:,} of the round's tasks were labelled outside its queue, which "
+            "leaves fewer to hand over."
         )
     return found
 
@@ -105,7 +117,7 @@ def _new_version(report: Report) -> str:
     if (change := report.change) is None:
         return ""
     shown_before = sum(f.shown.n for f in report.versions if f.model_version == change.previous)
-    if change.scored >= change.unassisted and report.shown.n >= max(shown_before, 1):
+    if change.scored >= change.unassisted and report.shown.n >= shown_before:
         return ""
     return (
         f"{change.cause} The figures are its own: it is scored on {change.scored:,} of {change.unassisted:,} "

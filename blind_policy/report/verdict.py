@@ -1,24 +1,12 @@
 """What the numbers support, and what to do next, in plain words."""
 
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from blind_policy.report.agreement import GAP_MINIMUM, Gap
+from blind_policy.report.headline import Headline
 from blind_policy.report.model import Report
 
 _NEGLIGIBLE = 0.05
-
-
-class Trusted(NamedTuple):
-    value: float
-    low: float
-    high: float
-    n: int
-    describes: str
-
-
-def trusted(report: Report) -> Trusted | None:
-    arm = report.blind if report.blind.n else report.drawn
-    return Trusted(arm.agreement or 0, arm.low or 0, arm.high or 0, arm.n, "tasks") if arm.n else None
 
 
 def points(value: float) -> str:
@@ -75,11 +63,17 @@ def gap_basis(report: Report) -> str:
 
 
 def verdict(report: Report) -> str:
-    blind, shown, finding = report.blind, report.shown, finding_of(report.gap)
-    if not blind.n:
+    if not report.blind.n:
         return _without_blind_arm(report)
+    if (headline := report.headline) and report.drawn.n and headline.n != report.blind.n:
+        return f"{_of_both_arms(report)} {headline_sentence(headline)}"
+    return _of_both_arms(report)
+
+
+def _of_both_arms(report: Report) -> str:
+    blind, finding = report.blind, finding_of(report.gap)
     figure = f"{blind.agreement:.0%} ({blind.low:.0%} to {blind.high:.0%})"
-    if finding == "unmeasured" or not shown.n:
+    if finding == "unmeasured":
         return f"Blind agreement is {figure}. {gap_sentence(report)}"
     action = " Keep more tasks blind, or switch to after_label." * (report.display == "blind_sample")
     more = labels_to_settle(report)
@@ -93,11 +87,18 @@ def verdict(report: Report) -> str:
     return f"{gap_sentence(report)} {advice} {gap_basis(report)}".rstrip()
 
 
+def headline_sentence(headline: Headline) -> str:
+    labels = f"{headline.n:,} blind label{'s' * (headline.n != 1)}"
+    return (
+        f"By {labels}, the model agrees with people on {headline.value:.0%} ({headline.low:.0%} to "
+        f"{headline.high:.0%}) of {headline.describes}."
+    )
+
+
 def _without_blind_arm(report: Report) -> str:
-    if drawn := trusted(report):
+    if report.headline:
         return (
-            f"Blind agreement is {drawn.value:.0%} ({drawn.low:.0%} to {drawn.high:.0%}), on {drawn.n:,} "
-            "labels of tasks that were drawn at random. Those are outside the gap, so anchoring is not "
+            f"{headline_sentence(report.headline)} Drawn labels are outside the gap, so anchoring is not "
             "measured yet."
         )
     if (earlier := report.earlier).n:
@@ -113,7 +114,7 @@ def _without_blind_arm(report: Report) -> str:
     if report.drawn.n:
         return (
             f"The model agrees with {report.drawn.agree:,} of the {report.drawn.n:,} labels of tasks that a "
-            "round chose. They are no fair sample, so they do not show how good the model is."
+            "round chose. Too few of them were drawn at random to show how good it is."
         )
     if report.change and report.change.unassisted:
         return "The model version has changed, and the new one has not been scored on the labels yet."

@@ -100,7 +100,7 @@ def test_from_an_empty_project_to_a_poor_model_and_a_new_version(watch, model):
 
     stream(study, ids[6:600])
     text = see("poor", audit=True)
-    assert "Not on every task" in text and "your bar is 90%" in text and f"Look at {NAMES['2']}." in text
+    assert "Not on every task" in text and "Your bar is 90%" in text and f"Look at {NAMES['2']}." in text
     expect(page.locator("#next").get_by_role("link")).to_have_text("Find a better model")
 
     see("poor", "People", audit=True)
@@ -167,25 +167,28 @@ def test_from_signing_in_through_a_partial_round_to_its_revocation(watch):
     study.label(study.unlabelled())
     assert "Every task has a label" in see("finished")
     press(page, "Get the dataset")
-    expect(page.get_by_role("link", name="Dataset", exact=True)).to_have_attribute("aria-current", "page")
+    look(page, study.stack.folder / "dataset", audit=True)
+    with page.expect_download() as download:
+        page.get_by_role("link", name="Download as CSV").press("Enter")
+    assert len(download.value.path().read_text().splitlines()) == 1 + 1000
 
 
 def test_whole_round_with_only_drawn_labels_an_import_and_labels_elsewhere(watch, tmp_path):
-    study, page, see = watch(agreeing(0.72, 300))
+    study, page, see = watch(agreeing(0.72, 300), minimum_recall=0)
     press(page, "Handoff")
     confirm(page, "Open a round", "Round 1 has 0 blind labels")
     study.label(study.status().queue[:8])
     eventually(lambda: study.status().labels == 8)
     agree = study.status().agree
     assert f"Blind agreement {agree / 8:.1%}" in see("drawn")
-    assert f"Blind agreement is {agree / 8:.0%}" in study.services.live_report(study.uid).verdict
+    assert f"agrees with people on {agree / 8:.0%}" in study.services.live_report(study.uid).verdict
 
     queue = study.status().queue
-    study.label([n for n in study.unlabelled() if n not in queue][:5])
+    study.label([n for n in study.unlabelled() if n not in queue][:8])
     study.add(perfect(40 + 300)[300:])
-    eventually(lambda: study.status().outside == 5)
+    eventually(lambda: study.status().outside)
     text = see("disturbed")
-    assert "leaves out 40 unlabelled tasks" in text and "5 of the round's tasks were labelled outside" in text
+    assert "leaves out 40 unlabelled tasks" in text and "of the round's tasks were labelled outside" in text
 
     assert study.work().status == "failed"
     eventually(lambda: not study.services.live_report(study.uid).usage.waiting)

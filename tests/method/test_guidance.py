@@ -57,6 +57,9 @@ def test_action_that_cannot_work_says_why():
     handoff = guided(World(), 19).handoff
     assert handoff.actions == ["prelabel"] and handoff.refused["certify"].startswith("Fewer than 20")
     assert guided(World(), 30, ["label_studio"]).handoff.next_step.action == "health"
+    report = (world := World()).report()
+    guide(world.study, world.cells(), report, False, set(), errands=True)
+    assert "Label All Tasks serves them first" in report.handoff.next_step.text
     interrupted = Handoff("collecting", round=1, state="opening")
     assert refusals(World().study, interrupted, False, 0, 0, 30)["certify"] == ""
 
@@ -76,7 +79,7 @@ def test_gap_that_is_not_the_difference_of_the_agreements_is_explained():
     world.set(display="after_label")
     report = labelled(world, True, 14, 6).report()
     assert report.blind.agreement == report.shown.agreement and report.gap.value == pytest.approx(-0.1)
-    (note,) = changes_of_meaning(world.cells(), report)
+    note, *_ = changes_of_meaning(world.cells(), report)
     assert "only the 20 blind and 20 shown labels" in note and note in report.verdict
 
 

@@ -21,7 +21,7 @@ def test_every_route_but_health_and_login_needs_its_own_credentials(study, stack
     s = study([task()])
     routes = create_app(environment=Environment(stack.variables), worker=False).url_map.iter_rules()
     paths = {
-        (method, re.sub("<any.*>", "certify", rule.rule).replace("<int:project>", str(s.number)))
+        (method, re.sub(r"<any\((\w+).*>", r"\1", rule.rule).replace("<int:project>", str(s.number)))
         for rule in routes
         for method in rule.methods - {"HEAD", "OPTIONS"}
     }
@@ -29,7 +29,10 @@ def test_every_route_but_health_and_login_needs_its_own_credentials(study, stack
     with httpx.Client(base_url=stack.url, headers=s.secret) as holder_of_the_webhook_secret:
         for method, path in paths - {("GET", "/health"), ("GET", "/login"), ("POST", "/webhook")}:
             response = holder_of_the_webhook_secret.request(method, path)
-            assert response.status_code == 401 or response.headers["location"].startswith("/login"), path
+            assert response.status_code == 401 or response.headers.get("location", "").startswith("/login"), (
+                path,
+                response.text,
+            )
     assert s.http.get(f"/api/projects/{s.number}/report").status_code == 401
     assert httpx.post(f"{stack.url}/predict", auth=stack.services.admin_login()).status_code == 401
     stack.store.redis.delete("bp:logins:127.0.0.1")

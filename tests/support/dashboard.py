@@ -73,6 +73,6 @@ def look(page, file, audit=False):
         assert [
             (v["id"], v["nodes"][0]["html"]) for v in found if v["impact"] in ("serious", "critical")
         ] == []
-    text = " ".join(page.locator("main").text_content().split())
+    text = " ".join("".join(page.locator("main > :not(script)").all_text_contents()).split())
     assert "`" not in text and "blind-policy " not in text, text
     return text

@@ -13,6 +13,7 @@ from backend.clock import micros
 from backend.label_studio import TITLE
 from backend.label_studio.label_config import read_config
 from blind_policy.content import NOTE_KEY
+from blind_policy.controls.relations import RELATIONS
 from blind_policy.errors import UserError
 from blind_policy.form import Region, Result
 from blind_policy.ledger import Label, Maker, Prediction, Revision, Sighting, identity
@@ -31,6 +32,14 @@ class Item(Struct, gc=False):
     from_name: Any = None
     value: Any = None
     origin: Any = None
+    id: Any = None
+    item_index: Any = None
+    original_width: Any = None
+    original_height: Any = None
+    from_id: Any = None
+    to_id: Any = None
+    direction: Any = None
+    labels: Any = None
 
 
 class User(Struct, gc=False):
@@ -176,11 +185,40 @@ def decode[T](body: bytes | msgspec.Raw, shape: type[T], what: str) -> T:
 
 
 def read_result(items: list[Item] | None) -> Result:
+    named = [item for item in items or () if isinstance(item.from_name, str)]
+    relations = _relations(items or [], named) if len(named) < len(items or ()) else {}
     return tuple(
-        Region(item.from_name, _storable(item.value), str(item.origin or ""))
-        for item in items or ()
-        if isinstance(item.from_name, str)
+        Region(
+            item.from_name,
+            _storable(item.value),
+            str(item.origin or ""),
+            _storable(_beside(item) | relations.get(id(item), {})) or None,
+        )
+        for item in named
     )
+
+
+def _beside(item: Item) -> dict[str, Any]:
+    beside = {} if item.item_index is None else {"item_index": item.item_index}
+    if item.original_width and isinstance(item.value, dict) and "rle" in item.value:
+        # A mask cannot be decoded without its size.
+        beside |= {"original_width": item.original_width, "original_height": item.original_height}
+    return beside
+
+
+def _relations(items: list[Item], named: list[Item]) -> dict[int, dict[str, list[Any]]]:
+    """By the identity of the item that they start at. Each has the value of its other end, and no ids."""
+    regions = (item for item in named if item.id is not None and isinstance(item.value, dict))
+    # Of a region's items, the one that marks it.
+    marks = {str(i.id): i for i in sorted(regions, key=lambda i: any(k.endswith("labels") for k in i.value))}
+    found: dict[int, dict[str, list[Any]]] = {}
+    for item in (item for item in items if item.from_id is not None):
+        if (start := marks.get(str(item.from_id))) and (end := marks.get(str(item.to_id))):
+            arrow = {"direction": item.direction or "right", "labels": item.labels or []}
+            found.setdefault(id(start), {RELATIONS: []})[RELATIONS].append(
+                {"to": end.value | _beside(end), **arrow}
+            )
+    return found
 
 
 def _storable(value: Any, depth: int = 0) -> Any:

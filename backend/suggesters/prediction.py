@@ -11,9 +11,25 @@ from backend.label_studio.payloads import Item, TaskPayload, read_result
 from backend.suggesters import NoAnswer, prompt
 from blind_policy.content import own_data
 from blind_policy.controls.base import Invalid, require
+from blind_policy.controls.relations import RELATIONS
 from blind_policy.form import Form
 from blind_policy.ledger import Answer
 from blind_policy.study import Study
+
+_OF_PLACE = {
+    *(
+        "start",
+        "end",
+        "startOffset",
+        "endOffset",
+        "globalOffsets",
+        "channel",
+        "instant",
+        "ranges",
+        "sequence",
+    ),
+    *("x", "y", "width", "height", "rotation", "radiusX", "radiusY", "points", "format", "rle"),
+}
 
 
 def bare_task(study: Study, task: TaskPayload) -> dict[str, Any]:
@@ -44,7 +60,7 @@ def read_prediction(
         # Models built on NumPy give their own kinds of number.
         plain = msgspec.to_builtins(prediction["result"], enc_hook=lambda value: value.tolist())
         _check_names(form, msgspec.convert(plain, list[dict[str, Any]]), label_config)
-        result = form.checked(read_result(msgspec.convert(plain, list[Item])), texts)
+        result = form.checked(read_result(_with_places(msgspec.convert(plain, list[Item]))), texts)
     except TypeError, KeyError, AttributeError, msgspec.ValidationError, Invalid:
         raise NoAnswer("invalid_answer", paid=True) from None
     if not result and not all(control.may_be_empty for control in form.controls):
@@ -57,7 +73,17 @@ def read_prediction(
 
 
 def texts_of(form: Form, task: TaskPayload) -> dict[str, str]:
-    return {item.name: item.text(item.raw(task.data)) for item in form.inputs if not item.remote}
+    return {item.name: item.shown(item.raw(task.data)) for item in form.inputs if not item.remote}
+
+
+def _with_places(items: list[Item]) -> list[Item]:
+    """The editor takes a region's place from the first item with its id, so later ones may leave it out."""
+    places: dict[str, dict[str, Any]] = {}
+    for item in (item for item in items if item.id is not None and isinstance(item.value, dict)):
+        own = {key: part for key, part in item.value.items() if key in _OF_PLACE}
+        if first := places.setdefault(str(item.id), own):
+            item.value = item.value if own else first | item.value
+    return items
 
 
 def _check_names(form: Form, items: list[dict[str, Any]], label_config: str | None) -> None:
@@ -65,8 +91,9 @@ def _check_names(form: Form, items: list[dict[str, Any]], label_config: str | No
     asked = {control.name for control in form.controls}
     for item in items:
         if item.get("type") == "relation":
-            continue
-        if (name := item["from_name"]) in asked:
+            ends = {str(item.get("from_id")), str(item.get("to_id"))}
+            require(RELATIONS not in asked or ends <= {str(other["id"]) for other in items if "id" in other})
+        elif (name := item["from_name"]) in asked:
             require(isinstance(item["value"], dict))
         elif label_config is not None:
             require(_control_names(label_config).fullmatch(name))

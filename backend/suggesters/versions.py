@@ -27,21 +27,30 @@ def answerable(study: Study) -> Form:
     form = reading.form.narrowed(study.settings.rule.compared, abilities(source_of(study)).prompted)
     if not form.controls:
         raise UnsupportedConfig(
-            "A language model can answer none of the label config's controls, since it gets no audio or "
-            "video and draws no boxes; set source_url to an ML backend that can."
+            "The label config has nothing to suggest with a language model, which gets no video, PDF or time "
+            "series and marks nothing but text; set source_url to an ML backend that can."
         )
     return form
 
 
 def config_notes(study: Study) -> list[str]:
     """What in the label config gets no suggestion, and what spoils blindness."""
-    reading, asked = read_config(study.label_config), answerable(study).controls
-    why = {
-        True: "it is taken for a comment box; name it in compared_controls to count it",
-        False: "a language model cannot answer it",
-    }
-    left = (control for control in reading.form.controls if control not in asked)
-    notes = [f"The control {control.name!r} is left alone: {why[control.optional]}." for control in left]
+    reading, form = read_config(study.label_config), answerable(study)
+    prompted, notes = abilities(source_of(study)).prompted, []
+    for control in (control for control in reading.form.controls if control not in form.controls):
+        if prompted and not control.askable:
+            why = "a language model cannot answer it"
+        elif control.optional:
+            why = "it is taken for a comment box; name it in compared_controls to count it"
+        elif control.shown_when or control.follows:
+            why = "it depends on a control that is left alone"
+        else:
+            why = (
+                "it needs a model that takes audio or many images; name it in compared_controls to ask for it"
+            )
+        notes.append(f"The control {control.name!r} is left alone: {why}.")
+    unread = (item for item in reading.form.inputs if prompted and item not in form.inputs)
+    notes += [f"{item.kind.capitalize()} {item.name!r} is not given to a language model." for item in unread]
     return [*reading.left_alone, *notes, *reading.preselected]
 
 

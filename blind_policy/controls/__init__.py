@@ -1,22 +1,22 @@
 """One file per kind of control: how it is read from a config, asked, checked, compared and put in words.
 
-To add a kind, write its file and name it in `AnyControl`.
+To add a kind, write its file and name it in `AnyControl`, or in `AnyRegions` if it marks regions.
 """
 
 from typing import get_args
 
 from blind_policy.controls.base import Control
-from blind_policy.controls.boxes import Boxes
-from blind_policy.controls.choices import Choices
-from blind_policy.controls.number import Number
+from blind_policy.controls.on_regions import AnyRegions
 from blind_policy.controls.other import Other
 from blind_policy.controls.pairwise import Pairwise
-from blind_policy.controls.rating import Rating
-from blind_policy.controls.spans import Spans
-from blind_policy.controls.taxonomy import Taxonomy
-from blind_policy.controls.text_area import TextArea
+from blind_policy.controls.per_region import PerRegion, Question
+from blind_policy.controls.ranker import Ranker
+from blind_policy.controls.relations import Relations
 
-AnyControl = Choices | Taxonomy | Rating | Number | Spans | Boxes | TextArea | Pairwise | Other
+AnyControl = Question | Pairwise | Ranker | AnyRegions | PerRegion | Relations | Other
 
-KINDS: dict[str, type[Control]] = {kind.TYPE: kind for kind in get_args(AnyControl) if kind is not Other}
-"""By the tag's name in lower case, which is also the `type` of its results."""
+
+def kinds_of(tag: str) -> list[type[Control]]:
+    """By the tag's name in lower case, which is also the `type` of its results."""
+    of_a_tag = (kind for kind in get_args(AnyControl) if kind not in (PerRegion, Relations, Other))
+    return [kind for kind in of_a_tag if tag in (kind.TYPE, *kind.ALSO)]

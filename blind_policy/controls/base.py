@@ -11,6 +11,9 @@ Values = list[dict[str, Any]]
 """The `value` of each of a control's regions, as Label Studio stores it."""
 Schema = dict[str, Any]
 
+NOTHING = "(none)"
+"""What the model chooses to leave a control empty. As one more label, it has a probability like the rest."""
+
 
 class Unpredictable(Exception):
     """Its text completes "<control> is left alone: ..."."""
@@ -69,10 +72,16 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`read` turns stored values into one hashable value, which `same`, `words` and `categories` take.
 
     An `optional` control is left to people unless the admin names it. Only a source other than the language
-    model can answer one that is not `askable`.
+    model can answer one that is not `askable`. A `skippable` one is a side question, which may be left empty.
     """
 
     TYPE: ClassVar[str]
+    ALSO: ClassVar[tuple[str, ...]] = ()
+    """The other tags that this kind serves."""
+    ON: ClassVar[tuple[str, ...]] = ()
+    """The tags that it can label, unless it can label any."""
+    DRAWN: ClassVar[bool] = False
+    """Whether it takes coordinates or times, which a language model is not asked for."""
 
     name: str
     to_name: str
@@ -80,10 +89,32 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
     shown_when: tuple[Condition, ...] = ()
     optional: bool = False
     askable: bool = True
+    skippable: bool = False
 
     @classmethod
     def parse(cls, tag: Tag, target: Tag) -> dict[str, Any]:
         """The fields that the tag sets. `target` is the tag that it labels."""
+        return {}
+
+    @property
+    def result_type(self) -> str:
+        return self.TYPE
+
+    @property
+    def targets(self) -> set[str]:
+        return {name.strip() for name in self.to_name.split(",")}
+
+    @property
+    def follows(self) -> tuple[str, ...]:
+        """The controls whose regions this one is about."""
+        return ()
+
+    def place(self, value: Mapping[str, Any]) -> Any:
+        """Where the value's region lies, in a hashable form. None if it has no region."""
+        return None
+
+    def pictures(self) -> dict[str, str]:
+        """The addresses of the images that options show, by option."""
         return {}
 
     def for_task(self, data: Data) -> Self:
@@ -101,7 +132,7 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
     @property
     def may_be_empty(self) -> bool:
         """Whether giving nothing is an answer, as finding no spans is."""
-        return False
+        return self.skippable
 
     def ask(self) -> str:
         """Completes "<field>: ..." in the prompt."""
@@ -113,6 +144,23 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
         """The language model's reply as stored values, which `check` sees next."""
         raise NotImplementedError
+
+    def answer_about(self, reply: Any, texts: Mapping[str, str], marked: Values) -> Values:
+        """`marked` are the values of the controls that it `follows`."""
+        return [] if self.skippable and reply in (None, "", [], NOTHING) else self.answer(reply, texts)
+
+    def about(self, values: Values, marked: Values) -> Values:
+        """Those of the values that the editor would keep. Raises Invalid if one is about no marked region."""
+        return values
+
+    def or_nothing(self, asked: str) -> str:
+        return f"{asked}, or null to leave it empty" if self.skippable else asked
+
+    def or_null(self, schema: Schema) -> Schema:
+        if not self.skippable:
+            return schema
+        values = {"enum": [*schema["enum"], None]} if "enum" in schema else {}
+        return {"type": [schema["type"], "null"], **values}
 
     def check(self, values: Values, texts: Mapping[str, str]) -> None:
         """Raises Invalid unless the editor could have produced these values."""

@@ -14,7 +14,10 @@ Picked = frozenset[Path]
 
 
 class Choices(Control, frozen=True, tag="choices"):
-    """`from_data` is the variable that holds further options. `nested` choices are stored as paths."""
+    """`from_data` is the variable that holds further options. `nested` choices are stored as paths.
+
+    `with_html` is off only in forms that an earlier release stored, which did not read those options' HTML.
+    """
 
     TYPE: ClassVar[str] = "choices"
 
@@ -23,15 +26,20 @@ class Choices(Control, frozen=True, tag="choices"):
     nested: bool = False
     inner_nodes: bool = False
     from_data: str = ""
+    with_html: bool = False
+    at_least_one: bool = False
 
     @classmethod
     def parse(cls, tag: Tag, target: Tag) -> dict[str, Any]:
         fields = {"multiple": tag.get("choice") == "multiple", "nested": tag.flag("allownested")}
+        fields["at_least_one"] = fields["multiple"] and tag.flag("required")
+        fields["with_html"] = bool(tag.get("value"))
         return fields | cls._options(tag, inner_nodes=False)
 
     @staticmethod
     def _options(tag: Tag, inner_nodes: bool) -> dict[str, Any]:
-        options = tuple(options_in(tag, "choice", inner_nodes))
+        # An image that is the same on every task is an icon, and would only demand a model with vision.
+        options = tuple(replace(option, picture="") for option in options_in(tag, "choice", inner_nodes))
         if not options and not tag.get("value").startswith("$"):
             raise Unpredictable("it has no choices")
         return {"options": options, "from_data": tag.get("value"), "inner_nodes": inner_nodes}
@@ -40,10 +48,14 @@ class Choices(Control, frozen=True, tag="choices"):
         if not self.from_data and not any("$" in option.text for option in self.options):
             return self
         own = [
-            Option(tuple(fill(x, data) for x in o.shown), tuple(fill(x, data) for x in o.stored), o.hint)
+            replace(
+                o, shown=tuple(fill(x, data) for x in o.shown), stored=tuple(fill(x, data) for x in o.stored)
+            )
             for o in self.options
         ]
-        given = Tag("", {}, as_tag(look_up(data, self.from_data), "choice") if self.from_data else ())
+        given = Tag(
+            "", {}, as_tag(look_up(data, self.from_data), "choice", self.with_html) if self.from_data else ()
+        )
         return replace(self, options=(*own, *options_in(given, "choice", self.inner_nodes)), from_data="")
 
     def preselects(self, data: Data) -> bool:
@@ -59,16 +71,23 @@ class Choices(Control, frozen=True, tag="choices"):
 
     @property
     def may_be_empty(self) -> bool:
-        return self.multiple
+        return self.skippable or (self.multiple and not self.at_least_one)
+
+    def pictures(self) -> dict[str, str]:
+        return {option.text: option.picture for option in self.options if option.picture}
 
     def ask(self) -> str:
         how_many = "every choice that applies" if self.multiple else "exactly one choice"
+        if self.at_least_one:
+            how_many += ", and at least one,"
+        elif self.skippable:
+            how_many = f'"{base.NOTHING}" to leave it empty, or else one choice that applies'
         return f"{how_many} from" + (
             " those given with the text" if self.from_data else listing(self.options)
         )
 
     def schema(self) -> Schema:
-        one = base.one_of(index(self.options).by_text)
+        one = base.one_of([*index(self.options).by_text, *[base.NOTHING] * self.skippable])
         return {"type": "array", "items": one} if self.multiple else one
 
     def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
@@ -82,6 +101,7 @@ class Choices(Control, frozen=True, tag="choices"):
     def check(self, values: Values, texts: Mapping[str, str]) -> None:
         picked = self.read(values)
         base.require(len(values) <= 1 and (self.multiple or len(picked) <= 1))
+        base.require(picked or not self.at_least_one)
         base.require(all(map(index(self.options).find, picked)))
 
     def read(self, values: Values) -> Picked:

@@ -21,10 +21,11 @@ class Number(Control, frozen=True, tag="number"):
 
     def ask(self) -> str:
         bounds = (("at least", self.least), ("at most", self.most))
-        return ", ".join(["a number", *(f"{word} {bound:g}" for word, bound in bounds if bound is not None)])
+        limits = (f"{word} {bound:g}" for word, bound in bounds if bound is not None)
+        return self.or_nothing(", ".join(["a number", *limits]))
 
     def schema(self) -> Schema:
-        return {"type": "number"}
+        return self.or_null({"type": "number"})
 
     def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
         return [{self.TYPE: reply}]

@@ -5,9 +5,11 @@ from functools import lru_cache
 from typing import Any
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from blind_policy.content import as_text
 from blind_policy.controls.base import Tag
+from blind_policy.displayed import page
 
 Path = tuple[str, ...]
 
@@ -18,6 +20,7 @@ class Option(Struct, frozen=True, omit_defaults=True):
     shown: Path
     stored: Path
     hint: str = ""
+    picture: str = ""
 
     @property
     def text(self) -> str:
@@ -31,21 +34,28 @@ def options_in(
         value = child.get("value")
         shown, stored = (above.shown, above.stored) if above else ((), ())
         option = Option((*shown, value), (*stored, child.get("alias") or value), child.get("hint"))
+        if child.get("html"):
+            # People see it in the value's place.
+            drawn = page(child.get("html"), inline=True)
+            words = " ".join(drawn.split())
+            hint = "; ".join(filter(None, (words * (words != value), option.hint)))
+            option = replace(option, hint=hint, picture="" if words else next(iter(drawn.pictures), ""))
         below = list(options_in(child, kind, inner_nodes, option))
         if value and (inner_nodes or not below):
             yield option
         yield from below
 
 
-def as_tag(items: Any, kind: str, depth: int = 0) -> tuple[Tag, ...]:
+def as_tag(items: Any, kind: str, with_html: bool = False, depth: int = 0) -> tuple[Tag, ...]:
     """Options in a task's data have the same attributes as those in a config."""
     if not isinstance(items, list) or depth > 20:
         return ()
+    names = ("value", "alias", "hint", "selected", *["html"] * with_html)
     return tuple(
         Tag(
             kind,
-            {name: as_text(item.get(name)) for name in ("value", "alias", "hint", "selected")},
-            as_tag(item.get("children"), kind, depth + 1),
+            {name: as_text(item.get(name)) for name in names},
+            as_tag(item.get("children"), kind, with_html, depth + 1),
         )
         for item in items
         if isinstance(item, dict)

@@ -22,10 +22,10 @@ class Pairwise(Control, frozen=True, tag="pairwise"):
         return {"between": between, "to_name": tag.get("name")}
 
     def ask(self) -> str:
-        return 'the better of the two: "left" for {}, "right" for {}'.format(*self.between)
+        return self.or_nothing('the better of the two: "left" for {}, "right" for {}'.format(*self.between))
 
     def schema(self) -> Schema:
-        return one_of(_SIDES)
+        return self.or_null(one_of(_SIDES))
 
     def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
         return [{"selected": reply}]

@@ -15,11 +15,11 @@ class Rating(Number, frozen=True, tag="rating"):
         return {"least": 1.0, "most": tag.number("maxrating") or 5.0}
 
     def ask(self) -> str:
-        return f"a rating in whole stars, from 1 (lowest) to {self.most:g}"
+        return self.or_nothing(f"a rating in whole stars, from 1 (lowest) to {self.most:g}")
 
     def schema(self) -> Schema:
         most = int(self.most or 0)
-        return (
+        return self.or_null(
             {"type": "integer", "enum": list(range(1, most + 1))} if 0 < most <= 100 else {"type": "integer"}
         )
 

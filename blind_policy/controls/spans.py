@@ -1,136 +1,95 @@
-"""`Labels`: spans of a text. The model quotes, and we find the offsets, in code points."""
+"""`Labels` on a `Text`. The model quotes, and we find the offsets, in code points."""
 
-import re
-from collections import defaultdict
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Any, ClassVar
 
-from msgspec.structs import replace
-
-from blind_policy.content import Data, look_up
 from blind_policy.controls import base
-from blind_policy.controls.base import Control, Rule, Schema, Tag, Unpredictable, Values
-from blind_policy.controls.options import Option, as_tag, index, listing, options_in
+from blind_policy.controls.base import Rule, Schema, Values
+from blind_policy.controls.options import index, listing
+from blind_policy.controls.quotes import HOW_TO_QUOTE, QUOTE, Extent, Finder, Quote, choose
+from blind_policy.controls.regions import Mark, Regions, covers
 
 
-class Span(NamedTuple):
-    start: float
-    end: float
-    labels: frozenset[str]
-    text: str
-
-
-class Labelled(Control, frozen=True):
-    """A control whose regions each carry labels from a list."""
-
-    options: tuple[Option, ...] = ()
-    from_data: str = ""
-
-    @classmethod
-    def parse(cls, tag: Tag, target: Tag) -> dict[str, Any]:
-        options = tuple(options_in(tag, "label"))
-        if not options and not tag.get("value").startswith("$"):
-            raise Unpredictable("it has no labels")
-        return {"options": options, "from_data": tag.get("value")}
-
-    def for_task(self, data: Data) -> Self:
-        if not self.from_data:
-            return self
-        given = Tag("", {}, as_tag(look_up(data, self.from_data), "label"))
-        return replace(self, options=(*self.options, *options_in(given, "label")), from_data="")
-
-    def offers(self) -> object:
-        return {option.stored for option in self.options}, self.from_data
-
-    @property
-    def may_be_empty(self) -> bool:
-        return True
-
-    def labels(self, value: Mapping[str, Any]) -> frozenset[str]:
-        return frozenset(
-            index(self.options).text((str(name),)) for name in base.as_list(value.get(self.TYPE))
-        )
-
-    def check_labels(self, value: Mapping[str, Any]) -> None:
-        base.require(self.labels(value) and self.labels(value) <= index(self.options).by_text.keys())
-
-
-class Spans(Labelled, frozen=True, tag="labels"):
+class Spans(Regions, frozen=True, tag="labels"):
     TYPE: ClassVar[str] = "labels"
-
-    @classmethod
-    def parse(cls, tag: Tag, target: Tag) -> dict[str, Any]:
-        if target.kind != "text":
-            raise Unpredictable("spans are supported only on a Text")
-        return super().parse(tag, target)
+    ON: ClassVar[tuple[str, ...]] = ("text",)
 
     def ask(self) -> str:
         labels = " those given with the text" if self.from_data else listing(self.options)
-        return f"every span of {self.to_name} to mark, as its exact quote and a label from{labels}"
+        return (
+            f"every span of {self.to_name} to mark, in order and once for each time that it is to be marked, "
+            f"with {HOW_TO_QUOTE}, and a label from{labels}"
+        )
 
     def schema(self) -> Schema:
-        span = base.object_of(
-            {"quote": {"type": "string"}, "label": base.one_of(index(self.options).by_text)}
-        )
+        span = base.object_of(QUOTE | {"label": base.one_of(index(self.options).by_text)})
         return {"type": "array", "items": span}
 
+    def value_at(self, text: str, start: int, end: int) -> dict[str, Any] | None:
+        """That stretch of the displayed text as the editor stores it, or None if it cannot be marked."""
+        return {"start": start, "end": end}
+
+    def _markable(self, finder: Finder, text: str, item: Any) -> dict[Extent, int]:
+        found = finder.occurrences(Quote.of(item))
+        markable = {extent: fit for extent, fit in found.items() if self.value_at(text, *extent)}
+        base.require(markable)
+        return markable
+
     def answer(self, reply: Any, texts: Mapping[str, str]) -> Values:
+        """A quote that is not in the text spoils the answer, since the rest is not what the model said."""
         known, text = index(self.options).by_text, texts[self.to_name]
-        base.require(isinstance(reply, list) and all(isinstance(item, dict) for item in reply))
-        by_quote: defaultdict[str, list[str]] = defaultdict(list)
-        for item in reply:
-            base.require(isinstance(item.get("quote"), str) and str(item.get("label")) in known)
-            by_quote[" ".join(item["quote"].split())].append(known[str(item["label"])].stored[0])
-        placed: list[tuple[int, int, str]] = []
-        # Longest first, so that "York" is not marked again inside "New York".
-        for quote in sorted(filter(None, by_quote), key=len, reverse=True):
-            free = [
-                (a, b) for a, b in _occurrences(quote, text) if not any(c < b and a < d for c, d, _ in placed)
-            ]
-            labels = by_quote[quote]
-            placed += [(a, b, labels[min(n, len(labels) - 1)]) for n, (a, b) in enumerate(free)]
+        base.require(isinstance(reply, list))
+        finder = Finder(text)
+        candidates = [self._markable(finder, text, item) for item in reply]
+        quoted = {extent for found in candidates for extent in found}
+        placed: set[tuple[Extent, str]] = set()
+        after = 0
+        for item, found in zip(reply, candidates, strict=True):
+            base.require(str(item.get("label")) in known)
+            taken, best = {extent for extent, _ in placed}, max(found.values())
+            # The same words before it again are the same span again, and not the next one.
+            free = {extent: fit for extent, fit in found.items() if extent not in taken and fit == best}
+            extent = choose(free or found, after, quoted)
+            placed.add((extent, known[str(item["label"])].stored[0]))
+            after = extent[1]
         return [
-            {"start": a, "end": b, "text": text[a:b], "labels": [label]} for a, b, label in sorted(placed)
+            {**(self.value_at(text, start, end) or {}), "text": text[start:end], self.labels_key: [label]}
+            for (start, end), label in sorted(placed)
         ]
 
-    def check(self, values: Values, texts: Mapping[str, str]) -> None:
-        for value in values:
-            start, end = value.get("start"), value.get("end")
-            base.require(type(start) is int and type(end) is int and 0 <= start < end)
-            base.require(self.to_name not in texts or value["end"] <= len(texts[self.to_name]))
-            self.check_labels(value)
+    def find(self, items: list[Any], texts: Mapping[str, str], marked: Values) -> Values:
+        """For each quote, the one of the `marked` spans that it means."""
+        text, by_place = texts[self.to_name], {self.place(value): value for value in marked}
+        finder, meant = Finder(text), []
+        for item in items:
+            fits = self._markable(finder, text, item)
+            spans = {
+                e: span for e in fits if (span := by_place.get(self.place(self.value_at(text, *e) or {})))
+            }
+            base.require(spans)
+            meant.append(spans[max(spans, key=fits.__getitem__)])
+        return meant
 
-    def read(self, values: Values) -> frozenset[Span]:
-        ends = (([base.as_number(v.get(end)) or 0 for end in ("start", "end")], v) for v in values)
-        return frozenset(
-            Span(start, end, self.labels(v), str(v.get("text") or "")) for (start, end), v in ends
-        )
+    def place(self, value: Mapping[str, Any]) -> Any:
+        return tuple(base.as_number(value.get(end)) or 0 for end in ("start", "end"))
 
-    def same(self, first: frozenset[Span], second: frozenset[Span], rule: Rule) -> bool:
-        def match(a: Span, b: Span) -> bool:
-            shared = min(a.end, b.end) - max(a.start, b.start)
-            longer = max(a.end - a.start, b.end - b.start)
-            return a.labels == b.labels and shared >= rule.span_overlap * longer - 1e-9
+    def is_drawable(self, value: Mapping[str, Any], texts: Mapping[str, str]) -> bool:
+        start, end = value.get("start"), value.get("end")
+        in_order = type(start) is int and type(end) is int and 0 <= start < end
+        return in_order and (self.to_name not in texts or value["end"] <= len(texts[self.to_name]))
 
-        return first == second or base.paired(first, second, match)
+    def close(self, first: Any, second: Any, rule: Rule) -> bool:
+        shared = min(first[1], second[1]) - max(first[0], second[0])
+        return covers(shared, first[1] - first[0], second[1] - second[0], rule.span_overlap)
 
     def criterion(self, rule: Rule) -> str:
         if rule.span_overlap == 1:
             return "the same spans and labels"
         return f"the same labels, on spans that cover {rule.span_overlap:.0%} of each other"
 
-    def words(self, value: frozenset[Span]) -> str:
-        spans = sorted(value, key=lambda span: (span.start, span.end))
-        quoted = (
-            (span.text or f"{span.start:g}-{span.end:g}", "+".join(sorted(span.labels))) for span in spans
-        )
-        return ", ".join(f'"{text}" ({labels})' for text, labels in quoted) or "nothing"
+    def name_of(self, mark: Mark) -> str:
+        return f'"{mark.text or "{:g}-{:g}".format(*mark.place or (0, 0))}"'
 
-
-def _occurrences(quote: str, text: str) -> list[tuple[int, int]]:
-    """Whole words where there are any; scripts without spaces have none. Models do not keep line ends."""
-    pattern = r"\s+".join(map(re.escape, quote.split()))
-    for candidate in (rf"(?<!\w){pattern}(?!\w)", pattern):
-        if found := [match.span() for match in re.finditer(candidate, text)]:
-            return found
-    return []
+    def words(self, value: frozenset[Mark]) -> str:
+        marks = sorted(value, key=lambda mark: (mark.place or (), sorted(mark.labels)))
+        return ", ".join(f"{self.name_of(m)} ({'+'.join(sorted(m.labels))})" for m in marks) or "nothing"

@@ -1,4 +1,4 @@
-"""Kinds of result that we only compare."""
+"""Geometry and unknown kinds of result, in an export, which has no label config."""
 
 import pytest
 
@@ -22,23 +22,28 @@ def test_polygon_accepted_untouched_agrees(report):
         ("polygonlabels", POLYGON, {"points": [[5.0, 4.999999999999999], [40, 5], [40, 33.333349999999]]}, 1),
         ("polygonlabels", POLYGON, {"polygonlabels": ["rust", "dent"]}, 1),
         ("polygonlabels", POLYGON, {"polygonlabels": ["dent"]}, 0),
-        ("polygonlabels", POLYGON, {"points": [[5, 5.01], *POINTS[1:]]}, 0),
+        ("polygonlabels", POLYGON, {"points": [[5, 5.01], *POINTS[1:]]}, 1),
+        ("polygonlabels", POLYGON, {"points": [[30, 5], *POINTS[1:]]}, 0),
         ("polygonlabels", POLYGON, {"points": POINTS[:2]}, 0),
         ("polygonlabels", {"points": POINTS}, {"polygonlabels": ["dent"]}, 0),
         ("ellipse", ELLIPSE, {"rotation": 0}, 1),
         ("ellipse", ELLIPSE, {"rotation": 30}, 0),
         ("keypoint", {"x": 1, "y": 2}, {"width": 0.27}, 1),
-        ("rectangle", {"x": 1, "y": 2, "width": 3, "height": 4}, {"width": 5}, 0),
+        ("rectangle", {"x": 1, "y": 2, "width": 3, "height": 4}, {"width": 7}, 0),
+        ("labels", {"x": 1, "y": 2, "width": 3, "height": 4}, {"x": 9}, 0),
+        ("labels", {"start": 1, "end": 3, "channel": 0}, {"end": 3.2}, 1),
         ("paragraphlabels", PASSAGE, {"start": "0", "end": "1", "text": "a quote"}, 1),
         ("hypertextlabels", PASSAGE, {"globalOffsets": {"start": 2, "end": 19}}, 1),
         ("timeserieslabels", {"start": 1.7e12, "end": 1.8e12}, {"instant": False}, 1),
-        ("timeserieslabels", {"start": 1.7e12, "end": 1.8e12}, {"start": 1.7e12 + 1}, 0),
+        ("timeserieslabels", {"start": 1.7e12, "end": 1.8e12}, {"start": 1.76e12}, 0),
+        ("timeserieslabels", {"start": "1 May", "end": "3 May"}, {"instant": False}, 1),
+        ("timeserieslabels", {"start": "1 May", "end": "3 May"}, {"end": "4 May"}, 0),
         ("videorectangle", {"sequence": [FRAME]}, {"sequence": [FRAME | {"time": 0.04}], "duration": 9}, 1),
         ("brushlabels", {"rle": [1, 2]}, {"format": "rle"}, 1),
         ("unheard_of", {"text": "a"}, {"text": "b"}, 0),
     ],
 )
-def test_only_what_the_person_changed_disagrees(report, kind, model, change, agree):
+def test_only_a_real_change_disagrees(report, kind, model, change, agree):
     answer, given = ([{"from_name": "c", "type": kind, "value": value}] for value in (model, model | change))
     shown = report([task([label(given, 2)], [prediction(answer, 1)])]).shown
     assert (shown.n, shown.agree) == (1, agree)

@@ -1,62 +1,85 @@
 """Every annotation template that ships with Label Studio yields a valid suggestion, or says why not."""
 
 import json
-import re
 from collections import Counter
-from pathlib import Path
 
-import yaml
+import pytest
 from label_studio_sdk.label_interface import LabelInterface
+from msgspec import convert
 from msgspec.structs import replace
 
 from backend.label_studio.label_config import UnsupportedConfig
-from backend.local.programs import label_studio_program
+from backend.label_studio.payloads import Item, TaskPayload, read_result
 from backend.suggesters import prompt
 from backend.suggesters.files import File
+from backend.suggesters.prediction import read_prediction
+from backend.suggesters.reply import read_reply
 from backend.suggesters.versions import answerable, config_notes
+from blind_policy.controls.base import Rule
 from blind_policy.study import Source
 from tests.method.world import World
 from tests.support import ROOT
-from tests.support.model_server import example_of
+from tests.support.shipped import prediction_for, reply_to, site, task_for, templates
 
 
-def templates():
-    (folder,) = (
-        Path(label_studio_program()).parents[1].glob("lib/*/site-packages/label_studio/annotation_templates")
-    )
-    return {path: yaml.safe_load(path.read_text())["config"] for path in sorted(folder.rglob("*.yml"))}
+def study_of(config, source):
+    return replace(World().study, label_config=config, default_source=Source(source, "m"))
 
 
-def suggestion(form):
-    data = {name: "Lyon" for item in form.inputs for name in re.findall(r"\$([\w.\[\]]+)", item.template)}
-    data |= {c.from_data[1:]: [{"value": "A"}] for c in form.controls if getattr(c, "from_data", "")}
-    asked = prompt.question(form, data, lambda _: File(b"\x89PNG Lyon", ""))
-    return form.items(prompt.read_reply(asked, json.dumps(example_of(prompt.schema(asked.form)))).result)
+def sample(address):
+    return File((site() / "core/static_build" / address.removeprefix("/static/")).read_bytes(), "")
 
 
-def test_every_template_is_suggested_or_explained():
-    found = Counter()
-    for path, config in templates().items():
-        study = replace(World().study, label_config=config, default_source=Source("openai", "m"))
+def answer(config, source):
+    form, data = answerable(study_of(config, source)), task_for(config)
+    if source == "url":
+        return form, read_prediction(
+            form, TaskPayload(1, None, data), {"result": prediction_for(config, data)}
+        )
+    asked = prompt.question(form, data, sample)
+    return form, read_reply(asked, json.dumps(reply_to(prompt.schema(asked.form))))
+
+
+def sort(name, config):
+    for source in ("openai", "url"):
         try:
-            form = answerable(study)
+            form, given = answer(config, source)
         except UnsupportedConfig as error:
-            assert re.search("is left alone|set source_url|nothing to suggest", str(error)), path
-            found["source" if "source_url" in str(error) else "none"] += 1
-            continue
-        result, theirs = suggestion(form), LabelInterface(config)
-        assert result, path
-        for item in result:
-            control = theirs.get_control(item["from_name"])
-            assert control.tag.lower() == item["type"], path
-            assert getattr(control, "dynamic_value", False) or control.validate_value(item["value"]), (
-                path,
-                item,
+            assert ("set source_url" if source == "openai" else "") in str(error) or "left alone" in str(
+                error
             )
-        found["some" if any("left alone" in note for note in config_notes(study)) else "all"] += 1
-    counts = " ".join((ROOT / "docs/controls.md").read_text().split())
+            continue
+        items = form.items(given.result)
+        assert items and form.agree(read_result(convert(items, list[Item])), given.result, Rule()), name
+        assert not form.agree((), given.result, Rule()), name
+        for item in (item for item in items if item["type"] != "relation"):
+            assert LabelInterface(config).get_control(item["from_name"]).tag.lower() == item["type"], name
+        if "<Chat" in config:
+            return "enterprise"
+        notes = config_notes(study_of(config, source))
+        return "source" if source == "url" else "some" if any("left alone" in x for x in notes) else "all"
+    return "none"
+
+
+def test_every_template_is_suggested_or_explained(capsys):
+    found = Counter(sort(name, config) for name, config in templates().items())
+    suggested = found["all"] + found["some"] + found["source"]
+    with capsys.disabled():
+        print(f"\n{suggested} of {found.total()} templates get suggestions: {dict(found)}")
+    assert suggested >= 58
     assert (
-        f"Of the {found.total()} templates that ship with Label Studio, the LLM answers every control of "
-        f"{found['all']} and some of {found['some']}. Another {found['source']} need your own backend as the "
-        f"source, and {found['none']} have"
-    ) in counts
+        f"Of the {found.total()} templates that ship with Label Studio, {suggested} get suggestions. The LLM "
+        f"answers every control of {found['all']} and some of {found['some']}, and {found['source']} need"
+    ) in " ".join((ROOT / "docs/controls.md").read_text().split())
+
+
+@pytest.mark.parametrize("name", [name for name, config in templates().items() if "<Chat" not in config])
+def test_label_studio_takes_the_suggestion_as_a_prediction(name):
+    """It validates the predictions that a handoff imports."""
+    config = templates()[name]
+    if (kind := sort(name, config)) == "none":
+        assert name == "pdf_ocr"
+        return
+    form, given = answer(config, "url" if kind == "source" else "openai")
+    prediction = {"result": form.items(given.result), "model_version": "m", "score": 0.5}
+    assert LabelInterface(config).validate_prediction(prediction, return_errors=True) == []

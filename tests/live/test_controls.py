@@ -1,14 +1,22 @@
 """Each kind of control in Chromium: prefilled, an agreement if unchanged, and a disagreement if changed."""
 
 import base64
+import os
+import re
 import struct
 import zlib
+from functools import partial
 
 import pytest
 from playwright.sync_api import expect
 
-from tests.support import eventually
+from backend.answering.showing import prompt_for
+from backend.label_studio.label_config import read_config
+from blind_policy.errors import UserError
+from tests.support import ROOT, eventually
 from tests.support.model_server import completion
+from tests.support.shipped import AUDIO, IMAGE, prediction_for, reply_to, site, task_for, templates
+from tests.support.stack import gateway
 
 TEXT = '<Text name="text" value="$text"/>'
 AB = '<Choice value="Alpha" alias="1"/><Choice value="Beta"/>'
@@ -143,3 +151,123 @@ def test_reveal_puts_spans_and_several_controls_in_words(project, model):
     assert "Brush 'b' is left alone" in study.connect("display=after_label")
     study.label(study.ids[0])
     assert 'It chose: c: "Lyon" (Place); r: 4' in eventually(lambda: study.note(study.ids[0]))
+
+
+def accept_untouched(study, annotator, picture):
+    """Gives the suggestion that the editor was sent."""
+    annotator.quick_view(study.id, study.ids[0])
+    (stored,) = eventually(lambda: study.listed()[study.ids[0]]["predictions"])
+    regions = {item["id"] for item in stored["result"] if item["type"] in REGIONS.findall(item["type"])}
+    expect(annotator.page.locator(".lsf-bottombar button", has_text="Submit").first).to_be_enabled()
+    expect(annotator.page.locator(".lsf-outliner-item")).to_have_count(len(regions))
+    annotator.page.wait_for_load_state("networkidle")
+    annotator.page.screenshot(path=picture)
+    return stored["result"]
+
+
+def assert_agrees(study, annotator):
+    annotator.press("Submit")
+    shown = eventually(lambda: (arm := study.served_report()["shown"])["n"] and arm)
+    assert (shown["agree"], shown["accept_rate"]) == (1, 1)
+
+
+REGIONS = re.compile(r".*labels|.*rectangle|polygon")
+LABEL = '<Label value="Place"/>'
+NEW_KINDS = {
+    "shapes": '<View><Image name="i" value="$i"/><Relations><Relation value="near"/></Relations>'
+    + "".join(
+        f'<{tag}Labels name="{tag}" toName="i">{LABEL}</{tag}Labels>'
+        for tag in ("Polygon", "Ellipse", "KeyPoint")
+    )
+    + "</View>",
+    "span_questions": f'<View>{TEXT}<Labels name="c" toName="text">{LABEL}</Labels>'
+    '<Choices name="d" toName="text" '
+    f'perRegion="true" required="true">{AB}</Choices><TextArea name="e" toName="text" perRegion="true" '
+    'required="true"/><Rating name="f" toName="text" perRegion="true"/></View>',
+}
+# One template for each further kind. TEMPLATES=all takes every one that Community's editor can open.
+SHIPPED = [
+    "relation-extraction", "intent-classification-and-slot-filling", "llm-ranker", "visual-ranker",
+    "automatic-speech-recognition", "intent-classification", "optical-character-recognition",
+    "semantic-segmentation-with-masks", "multipage-documents", "outliers-anomaly-detection",
+    "video-frame-classification", "video-object-tracking",
+]  # fmt: skip
+if os.environ.get("TEMPLATES") == "all":
+    SHIPPED = [name for name, config in templates().items() if not re.search("<Chat|<OcrLabels", config)]
+
+
+@pytest.mark.parametrize("name", [*NEW_KINDS, *SHIPPED])
+def test_suggestion_that_is_accepted_untouched_agrees(name, project, annotator, model, tmp_path):
+    config = NEW_KINDS.get(name) or templates()[name]
+    data, source = task_for(config), []
+    study = project(0, config)
+    if read_config(config).form.narrowed((), True).controls:
+        model.behaviour = lambda asked: completion(
+            reply_to(asked["response_format"]["json_schema"]["schema"])
+        )
+        data = {
+            key: uploaded(study, value) if value in (IMAGE, AUDIO) else value for key, value in data.items()
+        }
+    else:
+        model.behaviour = lambda _: (200, {"results": [{"result": prediction_for(config, data)}]})
+        source = [f"source_url={model.variables['OPENAI_BASE_URL']}"]
+    study.add([data])
+    study.connect("display=before_label", *source)
+    assert accept_untouched(study, annotator, tmp_path / f"{name}.png")
+    if name in ("relation-extraction", "intent-classification-and-slot-filling"):
+        expect(annotator.editor.locator(".htx-highlight")).to_have_text(["Lyon", "Oslo"])
+    assert_agrees(study, annotator)
+
+
+def uploaded(study, address, content=None):
+    """The backend fetches only Label Studio's own files, and its samples are none of them."""
+    content = content or (site() / "core/static_build" / address.removeprefix("/static/")).read_bytes()
+    scratch = study.call("POST", "/api/projects/", {"title": "Files"})["id"]
+    files = {"file": (address.rpartition("/")[2], content)}
+    study.server.api.post(f"/api/projects/{scratch}/import?commit_to_project=false", files=files)
+    (upload,) = study.call("GET", f"/api/projects/{scratch}/file-uploads", all="true")
+    return "/data/upload/" + upload["file"].rpartition("upload/")[2]
+
+
+PAGE = (
+    "<!doctype html>\r\n<html>\r\n<head><title>Lyon</title><style>b {color: red}</style></head>\r\n<body>\r\n"
+    "<!-- Lyon --><script>Lyon</script><h1>🙂 A&amp;B<br>Lyon</h1>\r\n<pre>\r\n x</pre><p hidden>Lyon</p>"
+    "<table>\n<tr><td>1</td><td>from\n   <b>Ly</b>on</td></tr></table><style>i {}</style>"
+    "<p>to Orle\u0301ans</p></body></html>"
+)
+
+
+@pytest.mark.parametrize("inline", ["false", "true"])
+def test_span_of_a_page_is_highlighted_where_the_model_meant(inline, project, annotator, model, tmp_path):
+    quotes = {"Lyon": "1 from", "Orléans": "to"}
+    spans = [{"quote": quote, "before": before, "label": "Place"} for quote, before in quotes.items()]
+    model.behaviour = lambda _: completion({"label": spans})
+    labels = f'<HyperTextLabels name="c" toName="h">{LABEL}</HyperTextLabels>'
+    study = project([{"h": PAGE}], f'<View>{labels}<HyperText name="h" value="$h" inline="{inline}"/></View>')
+    study.connect("display=before_label")
+    accept_untouched(study, annotator, tmp_path / "page.png")
+    drawn = annotator.editor if inline == "true" else annotator.editor.frame_locator("iframe")
+    expect(drawn.locator(".htx-highlight")).to_have_text(["Ly", "on", "Orle\u0301ans"])
+    assert_agrees(study, annotator)
+
+
+def test_span_of_a_file_with_a_byte_order_mark_is_highlighted(project, annotator, model, tmp_path):
+    model.behaviour = lambda _: completion({"label": [{"quote": "Oslo", "before": "to", "label": "City"}]})
+    study = project(0, (ROOT / "tests/cases/bom.xml").read_text())
+    study.add([{"text": uploaded(study, "bom.txt", (ROOT / "tests/cases/bom.txt").read_bytes())}])
+    study.connect("display=before_label")
+    accept_untouched(study, annotator, tmp_path / "bom.png")
+    assert annotator.editor.locator(".htx-highlight").text_content() == "Oslo"
+    assert_agrees(study, annotator)
+
+
+def test_prompt_is_shown_as_it_is_sent_and_exposes_nothing(project, stack, model):
+    study = project(2)
+    study.connect("display=before_label", "prepare_ahead=0")
+    shown = partial(prompt_for, stack.store, gateway(study.server.url, study.server.token), study.uid)
+    first, second = shown(None), shown(study.ids[1])
+    with pytest.raises(UserError, match="has no task 99999"):
+        shown(99999)
+    assert not model.requests and not any(task.exposures for task in study.records().values())
+    study.open(study.ids[1])
+    assert first != second and all(message["content"] in second for message in model.requests[0]["messages"])

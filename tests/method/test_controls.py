@@ -1,13 +1,12 @@
 """Each kind of control, from the model's reply to the comparison."""
 
 import json
-from math import log
 
 import pytest
 
 from backend.label_studio.label_config import read_config
 from backend.suggesters import NoAnswer, prompt
-from backend.suggesters.logprobs import Token, confidence
+from backend.suggesters.reply import read_reply
 from blind_policy.controls.base import Rule
 from blind_policy.form import Region
 
@@ -22,6 +21,7 @@ CHOICES = (
     'value="B"/></Choices>'
 )
 BOXES = '<RectangleLabels name="c" toName="text"><Label value="Car"/></RectangleLabels>'
+MAY = "May I ask if May is in Turkey? Turkey is tasty."
 RATING, NUMBER = '<Rating name="c" toName="text"/>', '<Number name="c" toName="text" min="0" max="10"/>'
 
 
@@ -31,7 +31,7 @@ def form_of(controls):
 
 def answer(controls, label, text="x", **data):
     asked = prompt.question(form_of(controls), {"text": text, **data}, None)
-    return [region.value for region in prompt.read_reply(asked, json.dumps({"label": label})).result]
+    return [region.value for region in read_reply(asked, json.dumps({"label": label})).result]
 
 
 def agree(controls, first, second, **rule):
@@ -53,9 +53,41 @@ def test_offsets_are_in_code_points():
     assert offsets("🙂Shipped from Lyon.", "Lyon") == [(14, 18)]
 
 
-def test_each_occurrence_is_placed_across_line_ends_and_an_absent_quote_is_dropped():
-    assert offsets("Иван\r\nЛидия, идти Лидия", "Лидия", "Париж") == [(6, 11), (18, 23)]
-    assert offsets("New\r\nYork, York, Yorkshire", "York", "New York") == [(0, 9), (11, 15)]
+def test_a_span_is_placed_for_each_time_that_it_is_quoted_across_line_ends():
+    assert offsets("Иван\r\nЛидия, идти Лидия", "Лидия", "Лидия", "Лидия") == [(6, 11), (18, 23)]
+    assert offsets("Yorkshire, New\r\nYork, York", "York", "New York") == [(11, 20), (22, 26)]
+
+
+@pytest.mark.parametrize(
+    ("text", "quotes", "placed"),
+    [
+        (MAY, [("May", "I ask if"), ("Turkey", "May is in")], [(13, 16), (23, 29)]),
+        (MAY, [("May", ""), ("Turkey", "in Turkey?")], [(0, 3), (31, 37)]),
+        (MAY, [("May", "ask if May"), ("May", "I ask if")], [(13, 16)]),
+        (MAY, [("ask", None), ("May", None), ("Turkey", None)], [(6, 9), (13, 16), (23, 29)]),
+        ("New York or York", [("New York", ""), ("York", "New")], [(0, 8), (4, 8)]),
+        ("北京。我住在北京市", [("北京", "我住在")], [(6, 8)]),
+        ("Un cafe\u0301 a\u0300 Orle\u0301ans", [("café", "Un"), ("Orléans", "à")], [(3, 8), (12, 20)]),
+        ("To Orléans", [("Orle\u0301ans", "To")], [(3, 10)]),
+        ("In L\u2019Aquila\u00a0city", [("L'Aquila city", "In")], [(3, 16)]),
+        (
+            "\ufeffOslo \u2764\ufe0f 👍🏽 OSLO",
+            [("Oslo", ""), ("\u2764", ""), ("👍", "")],
+            [(1, 5), (6, 8), (9, 11)],
+        ),
+        ("To OSLO", [("Oslo", "To")], [(3, 7)]),
+    ],
+)
+def test_span_lands_on_the_occurrence_that_the_model_meant(text, quotes, placed):
+    found = answer(SPANS, [{"quote": q, "before": before, "label": "Place"} for q, before in quotes], text)
+    assert [(span["start"], span["end"]) for span in found] == placed
+    assert [span["text"] for span in found] == [text[start:end] for start, end in placed]
+
+
+@pytest.mark.parametrize("quotes", [["Paris"], ["Lyon", "Paris"], [" "]])
+def test_quote_that_is_not_in_the_text_is_no_answer(quotes):
+    with pytest.raises(NoAnswer, match="invalid_answer"):
+        offsets("Shipped from Lyon.", *quotes)
 
 
 def test_spans_must_overlap_in_both_directions():
@@ -147,10 +179,3 @@ def test_every_kind_of_input_reaches_the_model_as_text():
 def test_oversized_task_is_reported_and_not_shortened():
     with pytest.raises(NoAnswer, match="task_too_long"):
         answer(RATING, 3, "x" * 400_001)
-
-
-def test_confidence_is_renormalised_over_the_labels():
-    rivals = [Token(text, log(p)) for text, p in (("Sure", 0.5), ("Neg", 0.3), ("Ne", 0.05), ("Pos", 0.1))]
-    tokens = [Token('{"label": "', 0), Token("Neg", log(0.3), rivals), Token('ative", "x": 1}', 0, [])]
-    assert confidence(tokens, {"label": {"enum": ["Positive", "Negative"]}}) == pytest.approx(0.35 / 0.45)
-    assert confidence(tokens[:2], {"label": {}}) is None

@@ -11,7 +11,7 @@ from backend.datasets.spelling import loosely
 from backend.label_studio.payloads import TaskPayload
 from backend.suggesters import NoAnswer, prompt
 from backend.suggesters.prediction import read_prediction, texts_of
-from blind_policy.controls.base import Control, Invalid
+from blind_policy.controls.base import Control, Invalid, as_list
 from blind_policy.controls.choices import Choices
 from blind_policy.controls.options import Option
 from blind_policy.form import Form
@@ -42,7 +42,9 @@ def _typed(control: Control, cell: str) -> Any:
         names = [cell] if whole else _json(cell) if cell.startswith("[") else re.split(r"\s*[,;|]\s*", cell)
         found = [known.get(name) or known.get(loosely(name), name) for name in map(str, names or []) if name]
         return found if control.multiple else next(iter(found), None)
-    kind = control.schema()["type"]
+    if control.skippable and not cell:
+        return None
+    kind = as_list(control.schema()["type"])[0]
     if kind in ("integer", "number"):
         return _json(cell.replace(",", "."))
     return _json(cell or "[]") if kind != "string" else cell.lower() if "enum" in control.schema() else cell

@@ -6,11 +6,14 @@ from typing import Any
 import msgspec
 
 from backend.datasets.plain.tasks import PlainItem, PlainTask
-from blind_policy.controls import KINDS
+from blind_policy.controls import kinds_of
+from blind_policy.controls.base import Control
 from blind_policy.controls.other import Other
+from blind_policy.controls.regions import Regions
 from blind_policy.errors import UserError
 from blind_policy.form import Form
 
+_TARGETS = frozendict(x="image", points="image", rle="mask", channel="audio", startOffset="hypertext")
 _WAY_OUT = (
     "For a project that blind-policy runs, add --project ID or use `blind-policy export`; otherwise "
     "take a snapshot with "
@@ -35,7 +38,7 @@ class Controls:
             named, filled = self.named[prediction.version], self.filled[prediction.version]
             for item in prediction.result or ():
                 if isinstance(item.from_name, str) and item.from_name not in filled:
-                    named[item.from_name] = str(item.type)
+                    named[item.from_name] = _kind(item)
                     if _has_value(item):
                         filled.add(item.from_name)
 
@@ -79,10 +82,23 @@ class Controls:
 
 
 def form_of(kinds: dict[str, str]) -> Form:
-    controls: Any = (KINDS.get(kind, Other)(name=name, to_name="") for name, kind in sorted(kinds.items()))
+    """A kind is a result's type. For `labels`, a space and the tag that it labels may follow."""
+    controls: Any = (_control(name, *kind.partition(" ")[::2]) for name, kind in sorted(kinds.items()))
     return Form((), tuple(controls))
 
 
+def _control(name: str, result_type: str, target: str) -> Control:
+    kind = next((kind for kind in kinds_of(result_type) if not target or target in kind.ON), Other)
+    return kind(name=name, to_name="", **kind.storing(result_type) if issubclass(kind, Regions) else {})
+
+
+def _kind(item: PlainItem) -> str:
+    """Only its value tells what a `Labels` was put on."""
+    if item.type != "labels" or not isinstance(value := msgspec.json.decode(item.value), dict):
+        return str(item.type)
+    return "labels " + next((target for key, target in _TARGETS.items() if key in value), "text")
+
+
 def _has_value(item: PlainItem) -> bool:
-    (control,), value = form_of({"": str(item.type)}).controls, msgspec.json.decode(item.value)
+    (control,), value = form_of({"": _kind(item)}).controls, msgspec.json.decode(item.value)
     return isinstance(value, dict) and control.read([value]) != control.read([])

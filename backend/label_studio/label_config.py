@@ -174,7 +174,8 @@ def _control(
         conditions = [x for x in conditions if x.get("visiblewhen") != "region-selected"]
     fields: dict[str, Any] = {
         "name": tag.get("name"),
-        "to_name": tag.get("toname"),
+        "to_name": targets[0],
+        "also_to": tuple(targets[1:]),
         "question": screen.questions.get(tag.get("name"), ""),
         "shown_when": tuple(_condition(x, earlier) for x in conditions),
         "askable": seen and not kind.DRAWN,

@@ -90,6 +90,8 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
     optional: bool = False
     askable: bool = True
     skippable: bool = False
+    also_to: tuple[str, ...] = ()
+    """Further inputs that it labels. Label Studio imports no prediction whose `to_name` is not one input."""
 
     @classmethod
     def parse(cls, tag: Tag, target: Tag) -> dict[str, Any]:
@@ -102,7 +104,7 @@ class Control(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def targets(self) -> set[str]:
-        return {name.strip() for name in self.to_name.split(",")}
+        return {self.to_name, *self.also_to}
 
     @property
     def follows(self) -> tuple[str, ...]:

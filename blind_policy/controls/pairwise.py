@@ -18,8 +18,7 @@ class Pairwise(Control, frozen=True, tag="pairwise"):
         between = tuple(name.strip() for name in tag.get("toname").split(","))
         if len(between) != 2:
             raise Unpredictable("it does not name two inputs")
-        # The editor attaches the result to the control itself.
-        return {"between": between, "to_name": tag.get("name")}
+        return {"between": between}
 
     def ask(self) -> str:
         return self.or_nothing('the better of the two: "left" for {}, "right" for {}'.format(*self.between))

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any, ClassVar
 
-from blind_policy.controls.base import Rule, Tag, as_list, as_number
+from blind_policy.controls.base import Rule, Tag, Values, as_list, as_number
 from blind_policy.controls.regions import Regions, Stretches, numbers, stretches_cover
 
 
@@ -36,6 +36,12 @@ class Segments(Regions, frozen=True, tag="segments"):
 
     def is_drawable(self, value: Mapping[str, Any], texts: Mapping[str, str]) -> bool:
         return isinstance(self.place(value), tuple)
+
+    def about(self, values: Values, marked: Values) -> Values:
+        if self.result_type != self.TYPE:
+            return values
+        # Label Studio's import drops a segment of a time series that does not say this.
+        return [{"instant": value.get("start") == value.get("end")} | value for value in values]
 
     def _time(self, given: Any) -> float | None:
         if not isinstance(given, str):

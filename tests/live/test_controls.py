@@ -156,9 +156,9 @@ def test_reveal_puts_spans_and_several_controls_in_words(project, model):
 def accept_untouched(study, annotator, picture):
     """Gives the suggestion that the editor was sent."""
     annotator.quick_view(study.id, study.ids[0])
+    expect(annotator.page.locator(".lsf-bottombar button", has_text="Submit").first).to_be_enabled()
     (stored,) = eventually(lambda: study.listed()[study.ids[0]]["predictions"])
     regions = {item["id"] for item in stored["result"] if item["type"] in REGIONS.findall(item["type"])}
-    expect(annotator.page.locator(".lsf-bottombar button", has_text="Submit").first).to_be_enabled()
     expect(annotator.page.locator(".lsf-outliner-item")).to_have_count(len(regions))
     annotator.page.wait_for_load_state("networkidle")
     annotator.page.screenshot(path=picture)

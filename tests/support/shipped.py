@@ -107,7 +107,8 @@ def _place(control, config):
         pixels[100:300, 200:500] = 255
         return {"format": "rle", "rle": mask2rle(pixels)}
     if isinstance(control, Tracks):
-        return {"sequence": [_BOX | {"frame": n, "x": n, "enabled": n == 1} for n in (1, 20)]}
+        keys = [_BOX | {"frame": n, "time": n / 25, "x": n, "enabled": n == 1} for n in (1, 20)]
+        return {"sequence": keys, "framesCount": 100, "duration": 4}
     if isinstance(control, Shapes | Boxes):
         shapes = {
             "polygon": {"points": [[55, 50], [90, 55], [70, 90]]},

@@ -30,7 +30,7 @@ def ensure_tab(studio: LabelStudio, project: int, known: Tabs) -> Tabs:
     views = tabs_of(studio, project)
     if (data := views.get(known.ours)) is None:
         # Alone, ours would be the tab that everyone lands on.
-        default = known.default if views else add(tab("Default"))
+        default = known.default if views else add(_default())
         return Tabs(add(_table()), default)
     # The browser drops the filter and the columns of a key that no task has, and saves the tab so.
     hidden = (data.get("hiddenColumns") or {}).get("explore", ())
@@ -43,11 +43,17 @@ def remove_tabs(studio: LabelStudio, project: int, known: Tabs) -> list[str]:
     """Gives their titles."""
     removed = []
     for view, data in tabs_of(studio, project).items():
-        # People may have made the Default tab their own since.
-        if view == known.ours or (view == known.default and data == tab("Default")):
+        # People may have made the Default tab their own since. Older releases hid fewer columns.
+        if view == known.ours or (view == known.default and data in (_default(), tab("Default"))):
             studio.sdk.views.delete(str(view))
             removed.append(str(data.get("title")))
     return removed
+
+
+def _default() -> dict[str, Any]:
+    data = tab("Default")
+    data["hiddenColumns"]["explore"].append(_RAW_NOTE)
+    return data
 
 
 def _table() -> dict[str, Any]:

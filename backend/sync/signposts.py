@@ -110,8 +110,9 @@ def fit_tab(store: Store, studio: LabelStudio, study: Study, link: Link) -> list
         tabs = ensure_tab(studio, study.project, known)
         changes = ['Added the "Disagreements" tab.'] * (tabs != known)
     else:
-        tabs = Tabs()
-        removed = remove_tabs(studio, study.project, known) if tabs != known else []
+        # People may be labelling from the Default tab, so it stays until `disconnect`.
+        tabs = Tabs(NO_TAB, known.default)
+        removed = remove_tabs(studio, study.project, Tabs(known.ours)) if tabs != known else []
         changes = [f'Removed the "{title}" tab until a task has a note.' for title in removed]
     if tabs != (link.tab, link.default_tab):
         link.tab, link.default_tab = tabs

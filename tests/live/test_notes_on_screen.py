@@ -151,7 +151,7 @@ def test_tab_and_notice_exist_only_while_they_can_hold_something(project):
     eventually(lambda: f"Open task {study.ids[0]}" in study.notice())
     assert study.tab_titles() == ["Default", "Disagreements"]
     study.call("DELETE", f"/api/annotations/{label}/")
-    eventually(lambda: (study.tab_titles(), study.notice()) == ([], ""))
+    eventually(lambda: (study.tab_titles(), study.notice()) == (["Default"], ""))
     assert study.listed()[study.ids[0]]["data"].keys() == {"text"}
 
     study.label(study.ids[1], "Negative")

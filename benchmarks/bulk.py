@@ -17,7 +17,7 @@ from tests.support.stack import BIN
 from tests.support.stand_in_studio import StandInStudio
 
 _TASKS = 20
-_TURN = 10
+_TURN = 5
 
 
 def _forward(url, calls, request):
@@ -45,6 +45,16 @@ def _side(running, folder, model, program):
     return prelabel, calls
 
 
+def _on_one_thread(running, model):
+    """Two threads wait for each other whenever anything else runs, and the times would show only that."""
+    url, name = model["OPENAI_BASE_URL"].removesuffix("/v1"), f"{model['OPENAI_MODEL']}-one-thread"
+    ollama = running.enter_context(httpx.Client(base_url=url, timeout=120, trust_env=False))
+    derived = {"model": name, "from": model["OPENAI_MODEL"], "parameters": {"num_thread": 1}, "stream": False}
+    ollama.post("/api/create", json=derived).raise_for_status()
+    running.callback(ollama.request, "DELETE", "/api/delete", json={"model": name})
+    return model | {"OPENAI_MODEL": name}
+
+
 def run(folder, options):
     if not options.beside:
         print("Skipped: --beside names the `blind-policy` program of the other release.")
@@ -53,6 +63,7 @@ def run(folder, options):
     with ExitStack() as running:
         process, model = start_model(folder / "model")
         running.enter_context(process)
+        model = _on_one_thread(running, model)
         programs = {"This checkout": BIN / "blind-policy", "The other release": options.beside.absolute()}
         sides = [_side(running, folder / str(n), model, p) for n, p in enumerate(programs.values())]
         for prelabel, calls in sides:

@@ -5,6 +5,7 @@ import time
 from contextlib import ExitStack
 from functools import partial
 from itertools import batched
+from statistics import mean, median
 
 import httpx
 
@@ -75,8 +76,11 @@ def run(folder, options):
     ours, theirs = (calls for _, calls in sides)
     assert len(ours) == len(theirs) == _TASKS
     header("Per answer", *programs, "Ratio")
-    for place, name in enumerate(("Seconds at the model", "Reply tokens")):
-        means = [sum(call[place] for call in calls) / _TASKS for calls in (ours, theirs)]
-        row(name, *(f"{mean:.2f}" for mean in means), f"{means[0] / means[1]:.2f}")
+    # The median leaves out each turn's first call, which finds the other release's prompt in the cache.
+    for place, (name, average) in enumerate(
+        (("Seconds at the model, median", median), ("Reply tokens", mean))
+    ):
+        both = [average(call[place] for call in calls) for calls in (ours, theirs)]
+        row(name, *(f"{own:.2f}" for own in both), f"{both[0] / both[1]:.2f}")
     same = {call[2:] for call in ours} & {call[2:] for call in theirs}
     print(f"\n{len(same)} of {_TASKS} labels are the same.")

@@ -34,8 +34,7 @@ def test_real_replies_give_the_share_among_the_labels_or_a_reason(server):
     single, several = captured(f"{server} single", ENGLISH), captured(f"{server} multiple", SEVERAL)
     assert single == pytest.approx(0.72, abs=0.02) and several == pytest.approx(single, abs=0.05)
     assert captured(f"{server} Chinese", {"enum": ["积极", "消极"]}) == logprobs.SPLIT
-    emoji = logprobs.SPLIT if server == "ollama" else pytest.approx(0.97, abs=0.01)
-    assert captured(f"{server} emoji", {"enum": ["👍", "👎"]}) == emoji
+    assert captured(f"{server} emoji", {"enum": ["👍", "👎"]}) == pytest.approx(0.97, abs=0.01)
 
 
 def test_split_characters_are_measured_where_the_server_gives_their_bytes():

@@ -38,9 +38,14 @@ def confusion_chart(found: Confusions) -> Markup:
     counts = {(one.people, one.model): one.n for one in found.confusions}
     if not counts:
         return Markup()
-    people, model = ([*dict.fromkeys(side)] for side in zip(*counts, strict=True))
+    people, model = (sorted(set(side)) for side in zip(*counts, strict=True))
     chart = _chart(
-        pygal.Dot, 110 + 48 * len(people), x_label_rotation=30, print_values=True, show_x_guides=True
+        pygal.Dot,
+        110 + 48 * len(people),
+        x_label_rotation=30,
+        margin_bottom=20,
+        print_values=True,
+        show_x_guides=True,
     )
     chart.x_labels = [*map(_short, model)]
     for said in people:

@@ -86,7 +86,7 @@ def _next_step(report: Report) -> Blocks:
 def headline(figures: Report) -> list[Figure]:
     def arm(name: str, arm: Arm) -> Figure:
         if name == "blind" and not arm.n and (drawn := figures.headline):
-            detail = f"{drawn.low:.1%} to {drawn.high:.1%}; {drawn.n:,} drawn labels"
+            detail = f"{drawn.low:.1%} to {drawn.high:.1%}; estimated from {drawn.n:,} drawn labels"
             return Figure(
                 "Blind agreement", percent(drawn.value), detail, Bar(drawn.value, drawn.low, drawn.high, name)
             )

@@ -11,6 +11,7 @@ from blind_policy.report.verdict import (
     gap_sentence,
     headline_sentence,
     labels_to_settle,
+    size_of,
 )
 from blind_policy.study import Study
 
@@ -69,6 +70,8 @@ def are_people_anchored(report: Report) -> Reply:
     if finding == "unclear" and (more := labels_to_settle(report)):
         why += f" About {more:,} more labels would show a 10-point gap."
     if names := [one.name for one in report.by_annotator if one.habit in ("anchored", "rubber_stamping")]:
+        if report.gap and finding != "anchored":
+            why = f"For the team as a whole, the gap is {size_of(report.gap)}."
         others = f" and {len(names) - _NAMED:,} more" * (len(names) > _NAMED)
         why += f" Look at {', '.join(name[:40] for name in names[:_NAMED])}{others}."
     if finding == "anchored":

@@ -32,10 +32,14 @@ def labels_to_settle(report: Report) -> int | None:
     )
 
 
+def size_of(gap: Gap) -> str:
+    return f"{points(gap.value)} points ({points(gap.low)} to {points(gap.high)})"
+
+
 def gap_sentence(report: Report) -> str:
     if (gap := report.gap) is None:
         return f"The gap needs {GAP_MINIMUM} comparable labels in each arm, so anchoring is not measured yet."
-    size = f"{points(gap.value)} points ({points(gap.low)} to {points(gap.high)})"
+    size = size_of(gap)
     raised = (
         "Suggestions raise agreement by" if gap.randomised else "Agreement with a suggestion is higher by"
     )

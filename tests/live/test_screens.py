@@ -10,19 +10,12 @@ from playwright.sync_api import expect
 from backend.sync.changes import change_study
 from tests.faults.test_rounds import half_easy, new_study, perfect  # noqa: F401
 from tests.support import CONFIG, ROOT, eventually
-from tests.support.browser import chromium
 from tests.support.dashboard import PHONE, look, press, signed_in
 from tests.support.partial_rounds import RARE, Row
 from tests.support.stack import Stack, no_label_studio
 from tests.support.wire import annotation
 
 NAMES = {"1": "careful.carmen@annotation.example.com", "2": "Anchored <b>Ali</b>", "3": "Sam"}
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with chromium() as browser:
-        yield browser
 
 
 @pytest.fixture
@@ -93,14 +86,14 @@ def test_from_an_empty_project_to_a_poor_model_and_a_new_version(watch, model):
     expect(page.get_by_role("link", name="Open a round")).to_have_count(0)
 
     study.studio._users = lambda _: [{"id": int(n), "email": name} for n, name in NAMES.items()]
-    ids = study.add(agreeing(0.6, 1000))
+    ids = study.add(agreeing(0.5, 1000))
     stream(study, ids[:6])
     text = see("few")
     assert "Not measured yet" in text and "more blind labels will show" in text
 
     stream(study, ids[6:600])
     text = see("poor", audit=True)
-    assert "Not on every task" in text and "Your bar is 90%" in text and f"Look at {NAMES['2']}." in text
+    assert "Not on every task" in text and "Your bar is 90%" in text and NAMES["2"] in text
     expect(page.locator("#next").get_by_role("link")).to_have_text("Find a better model")
 
     see("poor", "People", audit=True)

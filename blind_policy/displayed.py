@@ -21,6 +21,7 @@ _OF_HEAD = _names("base head html link meta noscript script style template title
 _CLOSED_BY_NEXT = _names("dd dt li option p td th tr")
 _NOT_IN_PAGE = _names("iframe script template")
 _NOT_DRAWN = _NOT_IN_PAGE | {"noscript", "style", "title"}
+_CONTENT = _names("data href poster src srcdoc srcset value")
 _HIDING = re.compile(r"display\s*:\s*none|visibility\s*:\s*hidden", re.IGNORECASE)
 _SPACE = " \t\n\f"
 _PIECE = re.compile(rf"[{_SPACE}]+|[^{_SPACE}]+(?: [^{_SPACE}]+)*")
@@ -37,7 +38,10 @@ class Run(NamedTuple):
 
 
 class Displayed(str):
-    """What lies between the `runs`, such as a speaker's name, cannot be marked. `media` are addresses."""
+    """What lies between the `runs`, such as a speaker's name, cannot be marked.
+
+    `media` is what a page holds beside its words: files, links and drawings. `pictures` are its images.
+    """
 
     runs: tuple[Run, ...] = ()
     media: tuple[str, ...] = ()
@@ -98,9 +102,11 @@ class _Page(HTMLParser):
         own = _Element(tag, above.drawn and not hidden, above.counted and tag not in _NOT_IN_PAGE)
         self._offset += tag == "br" and own.counted
         self._starts_verbatim = tag in ("pre", "textarea")
-        if tag != "script" and (address := given.get("src") or given.get("data")):
-            self.media.append(address)
-            self.pictures += [address] * (tag == "img" and own.drawn)
+        if own.drawn or tag == "iframe":
+            drawing = self._names["svg"] or "background" in (given.get("style") or "")
+            self.media += (value for name, value in attrs if value and (drawing or name in _CONTENT))
+        if own.drawn and tag == "img":
+            self.pictures += filter(None, [given.get("src")])
         if own.drawn:
             self._separate("\n" if tag in _BLOCKS else " | " if tag in ("td", "th") else "")
         if tag not in _VOID:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from blind_policy.content import VARIABLE, Input
+from blind_policy.controls import kinds_of
 from blind_policy.controls.base import Tag
 from blind_policy.displayed import page
 
@@ -26,7 +27,7 @@ class Screen(NamedTuple):
 
 
 def is_control(tag: Tag) -> bool:
-    return tag.kind == "relations" or (bool(tag.get("toname")) and tag.kind != "filter")
+    return tag.kind == "relations" or (bool(tag.get("toname") or kinds_of(tag.kind)) and tag.kind != "filter")
 
 
 def is_wording(tag: Tag) -> bool:
@@ -56,9 +57,11 @@ def read_screen(tags: Sequence[tuple[Tag, Parents]]) -> Screen:
                 (page(tag.get("value")) if tag.kind == "hypertext" else tag.get("value")).split()
             )
             owner = next(filter(is_control, parents), named_by.get(name))
-            (wording[owner.get("name")] if owner else pending).extend(filter(None, [words]))
+            # What has no letter, such as a count of likes, is decoration.
+            if any(map(str.isalpha, words)):
+                (wording[owner.get("name")] if owner else pending).append(words)
         elif item := _input(tag, parents):
-            inputs[item.name] = replace(item, caption=" ".join(pending))
+            inputs[item.name] = replace(item, caption=" / ".join(pending))
             captioned += [item] * bool(pending)
             pending = []
         elif is_control(tag) and tag.kind != "relations":
@@ -68,12 +71,12 @@ def read_screen(tags: Sequence[tuple[Tag, Parents]]) -> Screen:
             pending, captioned = [], []
         else:
             has_unread |= tag.kind in MEDIA
-    questions = {name: " ".join(words) for name, words in wording.items()}
+    questions = {name: " / ".join(words) for name, words in wording.items()}
     for name, item in headings.items():
         # A lone heading above the data, with a control that has none below it, is that control's question.
         if not questions[name]:
             questions[name], inputs[item.name] = inputs[item.name].caption, item
-    return Screen(inputs, questions, " ".join(pending), has_unread)
+    return Screen(inputs, questions, " / ".join(pending), has_unread)
 
 
 def _input(tag: Tag, parents: Parents) -> Input | None:

@@ -153,11 +153,11 @@ def test_reveal_puts_spans_and_several_controls_in_words(project, model):
     assert 'It chose: c: "Lyon" (Place); r: 4' in eventually(lambda: study.note(study.ids[0]))
 
 
-def accept_untouched(study, annotator, picture):
+def open_suggested(study, annotator, picture):
     """Gives the suggestion that the editor was sent."""
     annotator.quick_view(study.id, study.ids[0])
     expect(annotator.page.locator(".lsf-bottombar button", has_text="Submit").first).to_be_enabled()
-    (stored,) = eventually(lambda: study.listed()[study.ids[0]]["predictions"])
+    stored, *_ = eventually(lambda: study.listed()[study.ids[0]]["predictions"])
     regions = {item["id"] for item in stored["result"] if item["type"] in REGIONS.findall(item["type"])}
     expect(annotator.page.locator(".lsf-outliner-item")).to_have_count(len(regions))
     annotator.page.wait_for_load_state("networkidle")
@@ -213,7 +213,7 @@ def test_suggestion_that_is_accepted_untouched_agrees(name, project, annotator, 
         source = [f"source_url={model.variables['OPENAI_BASE_URL']}"]
     study.add([data])
     study.connect("display=before_label", *source)
-    assert accept_untouched(study, annotator, tmp_path / f"{name}.png")
+    assert open_suggested(study, annotator, tmp_path / f"{name}.png")
     if name in ("relation-extraction", "intent-classification-and-slot-filling"):
         expect(annotator.editor.locator(".htx-highlight")).to_have_text(["Lyon", "Oslo"])
     assert_agrees(study, annotator)
@@ -245,7 +245,7 @@ def test_span_of_a_page_is_highlighted_where_the_model_meant(inline, project, an
     labels = f'<HyperTextLabels name="c" toName="h">{LABEL}</HyperTextLabels>'
     study = project([{"h": PAGE}], f'<View>{labels}<HyperText name="h" value="$h" inline="{inline}"/></View>')
     study.connect("display=before_label")
-    accept_untouched(study, annotator, tmp_path / "page.png")
+    open_suggested(study, annotator, tmp_path / "page.png")
     drawn = annotator.editor if inline == "true" else annotator.editor.frame_locator("iframe")
     expect(drawn.locator(".htx-highlight")).to_have_text(["Ly", "on", "Orle\u0301ans"])
     assert_agrees(study, annotator)
@@ -256,7 +256,7 @@ def test_span_of_a_file_with_a_byte_order_mark_is_highlighted(project, annotator
     study = project(0, (ROOT / "tests/cases/bom.xml").read_text())
     study.add([{"text": uploaded(study, "bom.txt", (ROOT / "tests/cases/bom.txt").read_bytes())}])
     study.connect("display=before_label")
-    accept_untouched(study, annotator, tmp_path / "bom.png")
+    open_suggested(study, annotator, tmp_path / "bom.png")
     assert annotator.editor.locator(".htx-highlight").text_content() == "Oslo"
     assert_agrees(study, annotator)
 

@@ -115,6 +115,11 @@ def test_each_control_has_its_own_question(name):
     assert read_by(form) == {"$text"}
 
 
+def test_control_without_an_input_is_named_and_keeps_its_question():
+    form, (note,), _ = read_config(config(f'{TEXT}<Header value="Good?"/><Rating name="r"/>{choices("a")}'))
+    assert note.startswith("Rating 'r' is left alone") and form.controls[0].question == ""
+
+
 def test_headings_of_inputs_and_conditions_are_in_the_fixed_part():
     when = 'visibleWhen="choice-selected" whenTagName="a" whenChoiceValue="no"'
     form = form_of(
@@ -155,6 +160,8 @@ def test_pages_that_look_the_same_are_twins_but_do_not_share_offsets():
     )
     assert first.key == second.key and first.spelling != second.spelling
     assert len({first.key, *(other.key for other in others)} - {""}) == 4
+    for markup in ('<a href="{}">Open</a>', 'Chart <svg><circle r="{}"/></svg>', 'Name <input value="{}">'):
+        assert view.key({"html": markup.format(1)}) != view.key({"html": markup.format(2)})
     assert view != View(("$html",)) and view_of(CONFIG) == View(("$text",))
 
 

@@ -81,7 +81,7 @@ def reply_to(schema):
 
 def prediction_for(config, data):
     """One region from each control that marks them, and the first choice everywhere else."""
-    items = []
+    items, regions = [], {}
     for control in read_config(config).form.narrowed((), False).for_task(data).controls:
         item = {"from_name": control.name, "to_name": control.to_name, "type": control.result_type}
         if isinstance(control, Relations):
@@ -89,14 +89,17 @@ def prediction_for(config, data):
             items.append({"type": "relation", "direction": "right", **ends})
         elif control.DRAWN:
             labels = {control.labels_key: [option.stored[0] for option in control.options[:1]]}
-            value = _place(control, config) | (labels if control.options else {})
+            value = (place := _place(control, config)) | (labels if control.options else {})
             size = dict(zip(("original_height", "original_width"), IMAGE_SIZE, strict=True))
             page = {"item_index": 1} if "valueList" in config else {}
-            items.append(item | size | page | {"id": control.name, "value": value})
+            items.append(
+                item | size | page | {"id": regions.setdefault(str(place), control.name), "value": value}
+            )
         else:
             inner = control.inner if isinstance(control, PerRegion) else control
             (value,) = inner.answer(example_of(inner.schema()), {})
-            items.append(item | {"id": (*control.follows, control.name)[0], "value": value})
+            ids = regions.values() if control.follows else [control.name]
+            items += [item | {"id": own, "value": value} for own in ids]
     return items
 
 
@@ -120,4 +123,4 @@ def _place(control, config):
         return {"ranges": [{"start": 3, "end": 20}]}
     if "timeFormat" in config:
         return {"start": "2020-01-05 00:00:00.000000", "end": "2020-01-25 00:00:00.000000"}
-    return {"start": 1, "end": 4.5 if kind == "labels" else 20}
+    return {"start": 1, "end": 3.5 if kind == "labels" else 20}

@@ -16,11 +16,10 @@ def count_places(tally: Tally, study: Study, task: Task, labels: Sequence[tuple[
     if drawn:
         tally[PlaceCell("", number, band, drawn, 1.0, False)] = 1
     firsts: dict[str, tuple[float, Outcome]] = {}
-    for label, outcome in labels:
+    for label, outcome in (pair for pair in labels if pair[1].unassisted and pair[1].answer):
         by_draw = study.periods[label.period].display == "blind_sample" and task.blind_chance
         chance = max(round(task.blind_chance, 3), 0.001) if by_draw else 1.0
-        if outcome.unassisted and outcome.answer:
-            firsts.setdefault(outcome.version, (chance, outcome))
+        firsts.setdefault(outcome.version, (chance, outcome))
     for version, (chance, outcome) in firsts.items():
         if task.rounds:
             tally[PlaceCell(version, number, band, drawn, 1.0, outcome.agrees)] = 1

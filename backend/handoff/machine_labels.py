@@ -115,4 +115,4 @@ def select_our_model(store: Store, studio: LabelStudio, study: Study) -> None:
     """Importing or deleting predictions can switch the project's selected model."""
     link = store.records.find(study.uid, Link)
     if link and link.tab is not None:
-        Installation(studio, studio.project_of(study)[0]).ensure_project(link.tab)
+        Installation(studio, studio.project_of(study)[0]).ensure_project()

@@ -175,7 +175,7 @@ class Installation:
         self.changes.append(f"{'Updated' if self.has_tag() else 'Added'} the note's tag in the label config.")
         return True
 
-    def ensure_project(self, _tab: int = NO_TAB) -> dict[str, Any]:
+    def ensure_project(self) -> dict[str, Any]:
         """Turns prelabelling on. Gives the settings that it changed, as they were."""
         held = {name: getattr(self._project, name) for name in PRELABELLING}
         previous = {name: value for name, value in held.items() if value != PRELABELLING[name]}

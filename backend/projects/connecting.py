@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from backend.handoff.errands import call_off
 from backend.handoff.stream import serve
 from backend.label_studio import UNCERTAINTY
 from backend.label_studio.client import LabelStudio
@@ -175,7 +176,8 @@ def disconnect(store: Store, studio: LabelStudio, number: int) -> list[str]:
     if store.studies.exists(project.uid) and store.studies.get(project.uid).connected:
         reconcile(store, studio, project.uid)
         with store.claims.hold(f"round:{project.uid}"):
-            serve(store, studio, store.studies.get(project.uid), [])
+            serve(store, studio, study := store.studies.get(project.uid), [])
+            call_off(store, studio, study)
             change_study(store, project.uid, connected=False)
         # That check can take minutes, and the label config is about to be written back.
         project, _ = studio.project(number)

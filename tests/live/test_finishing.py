@@ -103,7 +103,8 @@ def test_journey_ends_in_a_file_where_every_task_has_a_label_and_the_right_sourc
         and "Round 1: With 95.0% confidence" in card
         and "@" not in card
     )
-    assert "in conflict on no task" in cli("adjudicate", study.id)
+    assert "in conflict on no task" in study.admin("GET", "adjudicate").json()["plan"]
+    cli("disconnect", study.id)
     assert "To adjudicate" not in str(study.call("GET", "/api/dm/views/", project=study.id))
 
 

@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from backend.answering.choosing.comparing import ready_study
 from backend.datasets.final.rows import Final, finals_of_project
-from backend.handoff.errands import Errands
+from backend.handoff.errands import Errands, remove_tab
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.note import tab
 from backend.store import Store
@@ -68,14 +68,6 @@ def list_conflicts(store: Store, studio: LabelStudio, uid: str) -> str:
             errands.tab = view.id
         store.records.save(uid, errands)
     return str(conflicts)
-
-
-def remove_tab(studio: LabelStudio, project: int, errands: Errands) -> None:
-    if errands.tab is not None and any(
-        view.id == errands.tab for view in studio.sdk.views.list(project=project)
-    ):
-        studio.sdk.views.delete(str(errands.tab))
-    errands.tab = None
 
 
 def tab_link(store: Store, studio: LabelStudio, study: Study) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from functools import partial
 
 from backend.answering.choosing.comparing import ready_study
-from backend.handoff.errands import Errands, is_open
+from backend.handoff.errands import Errands, people_of, set_overlap, take_back, waiting_for_mending
 from backend.handoff.rounds import step_held
 from backend.label_studio.client import LabelStudio
 from backend.progress import progress
@@ -22,12 +22,9 @@ from blind_policy.study import Study
 def _look(store: Store, uid: str) -> tuple[Mending, list[Suspect]]:
     study, cells = store.tasks.tally(uid)
     found = suspects(study, store.tasks.scan(uid))
-    return mending_of(study, build_report(study, cells).versions, found, len(_waiting(store, uid))), found
-
-
-def _waiting(store: Store, uid: str) -> list[Task]:
-    tasks = store.tasks.read(uid, store.records.get(uid, Errands).keys).tasks.values()
-    return [task for task in tasks if task.errand == "mend" and is_open(task)]
+    return mending_of(
+        study, build_report(study, cells).versions, found, len(waiting_for_mending(store, uid))
+    ), found
 
 
 def mending(store: Store, uid: str) -> Mending:
@@ -38,7 +35,8 @@ def describe_mending(store: Store, uid: str, count: int) -> str:
     ready_study(store, uid)
     if not count:
         return (
-            f"The {len(_waiting(store, uid)):,} tasks that are waiting for a second label will be taken back."
+            f"The {len(waiting_for_mending(store, uid)):,} tasks that are waiting for a second label will "
+            "be taken back."
         )
     found = mending(store, uid)
     if found.reason or not found.candidates:
@@ -61,9 +59,9 @@ def send_for_mending(store: Store, studio: LabelStudio, uid: str, count: int) ->
     describe_mending(store, uid, count)
     with store.claims.hold(f"round:{uid}"):
         study, errands = store.studies.get(uid), store.records.get(uid, Errands)
-        waiting = _waiting(store, uid)
+        waiting = waiting_for_mending(store, uid)
         if not count:
-            _take_back(store, studio, study, waiting)
+            take_back(store, studio, study, waiting)
             step_held(store, studio, uid)
             return f"{len(waiting):,} tasks were taken back."
         chosen = {one.task.key: one for one in _look(store, uid)[1][: max(0, count - len(waiting))]}
@@ -83,10 +81,6 @@ def _send(chosen: dict[str, Suspect], study: Study, task: Task) -> bool:
     return task.errand == "mend"
 
 
-def _people(task: Task) -> int:
-    return sum(not (label.deleted or label.last.skipped) for label in task.labels)
-
-
 def _reopen(store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]) -> None:
     def ours(task: Task) -> list[Prediction]:
         return [p for p in task.predictions if not p.deleted and p.version in study.versions]
@@ -94,20 +88,6 @@ def _reopen(store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]
     tasks = [task for task, _ in refresh(store, studio, study, keys).values()]
     withdraw(store, studio, study, tasks, ours)
     for done, task in enumerate(tasks, 1):
-        if task.overlap <= _people(task):
-            _set_overlap(store, studio, study, task, _people(task) + 1)
+        if task.overlap <= people_of(task):
+            set_overlap(store, studio, study, task, people_of(task) + 1)
         progress("Opening the tasks again", done, len(tasks))
-
-
-def _take_back(store: Store, studio: LabelStudio, study: Study, tasks: Sequence[Task]) -> None:
-    for task in tasks:
-        _set_overlap(store, studio, study, task, max(min(task.overlap - 1, _people(task)), study.overlap))
-        store.tasks.update(study.uid, [task.key], lambda _, task: setattr(task, "errand", ""))
-
-
-def _set_overlap(store: Store, studio: LabelStudio, study: Study, task: Task, overlap: int) -> None:
-    def note(_: Study, own: Task) -> None:
-        own.overlap, own.stated_at = overlap, max(own.stated_at, store.now())
-
-    studio.change_task(task.id, overlap=overlap, is_labeled=_people(task) >= overlap)
-    store.tasks.update(study.uid, [task.key], note)

@@ -88,7 +88,7 @@ def rounds(project: int) -> Response:
     handoff, prospect = report.handoff, next_prospect(study, cells)
     planned = "certify" in handoff.actions and prospect.n >= FEWEST_LABELS and prospect.population
     last = services().store.records.get(study.uid, Activity)
-    unlinked = replace(report, handoff=replace(handoff, link=None))
+    unlinked = replace(report, handoff=replace(handoff, link=None, advice=handoff.advice * study.connected))
     return show(
         "handoff.html",
         handoff=handoff,

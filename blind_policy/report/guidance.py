@@ -57,7 +57,7 @@ def _eligible(study: Study, cells: Cells) -> int:
     for cell, count in cells.of(RoundCell):
         waiting[cell.number] += count * (cell.state == "open")
     for round_ in study.rounds:
-        waiting[round_.number] -= round_.handed.covered - round_.audit if round_.handed else 0
+        waiting[round_.number] -= round_.handed.covered if round_.handed else 0
     return min(cells[TotalCell("unlabelled")], cells[TotalCell("untried")] + (+waiting).total())
 
 

@@ -90,7 +90,7 @@ def changes_of_meaning(cells: Cells, report: Report) -> list[str]:
         figure
         and arm is not None
         and round(figure.value, 2) != round(arm, 2)
-        and report.handoff.status not in _CERTIFIED
+        and report.handoff.status not in (*_CERTIFIED, "revoked")
     ):
         found.append(
             f"The model's {figure.value:.0%} weighs every randomly drawn label by its chance. The card's "

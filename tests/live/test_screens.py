@@ -155,6 +155,7 @@ def test_from_signing_in_through_a_partial_round_to_its_revocation(watch):
     )
     confirm(page, "Undo the handoff", "was undone")
     see("undone", "Handoff")
+    expect(page.get_by_role("link", name="Open a round")).to_have_count(0)
     assert "was undone" in see("undone") and not study.by_machine()
 
     study.label(study.unlabelled())

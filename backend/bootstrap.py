@@ -20,7 +20,7 @@ from backend.datasets.final.estimating import estimate_of
 from backend.environment import Environment
 from backend.handoff import handing_over, opening, undo
 from backend.label_studio.client import LabelStudio
-from backend.projects import connecting, doctor
+from backend.projects import connecting, doctor, probing
 from backend.reporting import live, notifications, overview
 from backend.reporting.confusions import confusions_of
 from backend.store import Store
@@ -91,7 +91,7 @@ class Services:
             "round": (2, partial(routine.move_round, store, studio)),
             "operation": (3, lambda job: self.run_operation(job.uid)),
             "doctor": (1, partial(routine.check_health, store, studio)),
-            "probe": (1, lambda job: doctor.probe_model(store, sources, job.uid)),
+            "probe": (1, lambda job: probing.probe_model(store, sources, job.uid)),
             "notify": (1, lambda job: notifications.notify(store, studio, job.uid)),
             "deliver": (2, lambda job: notifications.deliver(store, job.uid, job.task)),
         }

@@ -20,6 +20,8 @@ ALL = [
     "label_studio",
     "releases",
     "bulk",
+    "finishing",
+    "choosing",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

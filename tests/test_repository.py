@@ -29,7 +29,18 @@ def test_every_file_asks_for_the_same_python():
 
 def test_the_method_imports_nothing_that_touches_the_world():
     pure = {"bisect", "collections", "datetime", "difflib", "fractions", "functools", "hashlib", "heapq"}
-    pure |= {"itertools", "math", "re", "statistics", "typing", "unicodedata", "array", "random", "zlib"}
+    pure |= {
+        "itertools",
+        "math",
+        "re",
+        "statistics",
+        "typing",
+        "unicodedata",
+        "array",
+        "random",
+        "zlib",
+        "html",
+    }
     imported = set()
     for path in (ROOT / "blind_policy").rglob("*.py"):
         for node in ast.walk(ast.parse(path.read_text())):

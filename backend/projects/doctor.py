@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from backend.handoff.handing_over import handoff_problems, repair_handoffs
-from backend.label_studio import LabelStudioError
+from backend.label_studio import LabelStudioError, notice
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import PRELABELLING, Installation
 from backend.label_studio.label_config import UnsupportedConfig, read_config
 from backend.label_studio.note import without_tag
 from backend.label_studio.payloads import Project
 from backend.projects.connecting import UNCERTAINTY_SAMPLING, install, samples_unevenly
-from backend.projects.probing import await_probe, findings_of, probe_model
+from backend.projects.probing import await_probe, findings_of
 from backend.store import Store
 from backend.store.connection import primaries
 from backend.store.records import REPAIR, Diagnosis, Finding, Link
@@ -23,8 +23,6 @@ from blind_policy.cells import TotalCell
 from blind_policy.content import NOTE_KEY
 from blind_policy.errors import UserError
 from blind_policy.study import Study
-
-__all__ = ["CHECKS", "diagnose", "probe_model", "repair"]
 
 CHECKS = frozendict(
     label_studio="We reach Label Studio, and it takes our token",
@@ -111,6 +109,8 @@ def _in_label_studio(store: Store, studio: LabelStudio, study: Study, link: Link
         )
         yield Finding("webhook", problem, safe=True)
     yield from _of_project(project, link, installation)
+    if study.settings.display == "after_label" and notice.listed_entry(studio, study.uid) is None:
+        yield Finding("note", notice.NO_NOTICE, safe=True)
     if samples_unevenly(store, project):
         yield Finding(
             "sampling", UNCERTAINTY_SAMPLING, "Choose sequential or random sampling under Settings > General."

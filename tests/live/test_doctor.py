@@ -52,7 +52,6 @@ def test_what_we_set_up_is_named_and_fixed(project):
         ("prelabelling", lambda: study.call("PATCH", study.path, {"show_collab_predictions": False})),
         ("prelabelling", lambda: study.call("PATCH", study.path, {"model_version": ""})),
         ("note", lambda: study.call("PATCH", study.path, {"label_config": CONFIG})),
-        ("note", lambda: study.call("DELETE", first("dm/views", -1))),
         ("backend", lambda: study.call("DELETE", first("ml"))),
     ]
     for check, damage in breaks:
@@ -61,6 +60,18 @@ def test_what_we_set_up_is_named_and_fixed(project):
         assert study.admin("POST", "doctor").json()["findings"] == []
     breaks[0][1]()
     assert "fixed   Set up the webhook" in doctor(study, "--fix")
+
+
+def test_lost_tab_and_lost_notice_are_found_and_repaired(project):
+    study = project()
+    study.connect("display=after_label")
+    study.label(study.ids[0], "Negative")
+    eventually(study.notice)
+    (entry,) = (x for x in study.call("GET", "/api/labels/")["results"] if x["title"].endswith(study.uid))
+    for path in (f"/api/dm/views/{study.set_up()['dm/views'][-1]}/", f"/api/labels/{entry['id']}/"):
+        study.call("DELETE", path)
+        assert "note" in broken(study)
+        assert study.admin("POST", "doctor").json()["findings"] == []
 
 
 def test_what_the_team_changed_is_named_and_left_alone(project):

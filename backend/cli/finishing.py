@@ -10,7 +10,6 @@ from backend.datasets.final.estimating import plan_sample
 from backend.datasets.final.mending import mending
 from backend.datasets.final.table import KINDS
 from backend.formats import render
-from backend.worker.catalogue import for_tasks
 from backend.worker.operations import Order
 from blind_policy.errors import UserError
 
@@ -21,7 +20,7 @@ def estimate(arguments: Namespace) -> None:
         if arguments.sample is not None:
             plan = plan_sample(services.store, uid, arguments.sample)
             confirm(plan, arguments, not plan.wanted.keys, aside=True)
-            services.with_answers().carry_out_now(uid, "sample", for_tasks(arguments.sample))
+            services.with_answers().carry_out_now(uid, "sample", Order(tasks=arguments.sample))
         found = services.estimate(uid, arguments.by, arguments.margin)
     write_out(arguments.output, render(found, arguments.format))
     if found.queue:
@@ -34,7 +33,9 @@ def mend(arguments: Namespace) -> None:
     with open_services() as services:
         services.bring_up_to_date(uid := services.store.studies.uid_of(arguments.project))
         if arguments.tasks is not None:
-            confirm(services.preview(uid, "mend", order := for_tasks(arguments.tasks)), arguments, aside=True)
+            confirm(
+                services.preview(uid, "mend", order := Order(tasks=arguments.tasks)), arguments, aside=True
+            )
             services.carry_out_now(uid, "mend", order)
         found = mending(services.store, uid)
     write_out(arguments.output, render(found, arguments.format))

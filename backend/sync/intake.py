@@ -104,7 +104,7 @@ def note_changes(study: Study, task: Task) -> bool:
 
 
 def _disputed(study: Study, task: Task) -> bool:
-    if task.drawn or task.deleted or not may_disclose(task):
+    if task.deleted or not may_disclose(task):
         return False
     return any(o.answer and not o.agrees and o.kind != "excluded" for o in classify(study, task))
 

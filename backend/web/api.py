@@ -26,7 +26,6 @@ from backend.web.access import require_admin
 from backend.web.context import reply, services, uid_of
 from backend.web.orders import chosen_round
 from backend.worker import operations
-from backend.worker.catalogue import for_tasks
 from blind_policy.certification.certificate import prove
 from blind_policy.errors import UserError
 
@@ -150,7 +149,7 @@ def anchored(project: int) -> Response:
 
 @routes.post("/projects/<int:project>/<any(sample, mend):name>")
 def send(project: int, name: str) -> Response:
-    return _operate(project, name, for_tasks(_body(orders.Count).tasks))
+    return _operate(project, name, operations.Order(tasks=_body(orders.Count).tasks))
 
 
 @routes.get("/projects/<int:project>/disagreements")

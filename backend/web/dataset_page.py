@@ -12,7 +12,7 @@ from backend.store.records import Activity
 from backend.web import orders
 from backend.web.context import services, uid_of
 from backend.web.pages import operate, posted, require_session, show
-from backend.worker.catalogue import for_tasks
+from backend.worker.operations import Order
 from blind_policy.cells import TotalCell
 from blind_policy.finishing.sampling import FEWEST
 
@@ -74,4 +74,4 @@ def anchored(project: int) -> Response:
 @routes.post("/<any(sample, mend, adjudicate):name>")
 def act(project: int, name: str) -> Response:
     count = 0 if name == "adjudicate" else orders.read(posted(), orders.Count).tasks
-    return operate(project, name, _TITLES[name], for_tasks(count), f"dataset_page.{_PAGES[name]}")
+    return operate(project, name, _TITLES[name], Order(tasks=count), f"dataset_page.{_PAGES[name]}")

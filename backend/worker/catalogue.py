@@ -6,7 +6,7 @@ from typing import NamedTuple
 from backend.answering.answers import Answers
 from backend.answering.choosing.adopting import adopt, describe_adoption
 from backend.answering.choosing.comparing import plan_comparison, run_comparison
-from backend.answering.choosing.improving import Effort, improve, plan_improvement
+from backend.answering.choosing.improving import improve, plan_improvement
 from backend.answering.prelabel import prelabel, unlabelled
 from backend.datasets.final.adjudication import conflicts_of, list_conflicts
 from backend.datasets.final.estimating import draw_sample, plan_sample
@@ -25,10 +25,6 @@ class Operation(NamedTuple):
 
     preview: Callable[[str, Order], object]
     run: Callable[[str, Order], object]
-
-
-def for_tasks(count: int) -> Order:
-    return Order(effort=Effort(tasks=count))
 
 
 def catalogue(store: Store, studio: LabelStudio, answers: Answers) -> dict[str, Operation]:
@@ -68,12 +64,12 @@ def catalogue(store: Store, studio: LabelStudio, answers: Answers) -> dict[str, 
             lambda uid, order: improve(store, studio, answers, uid, order.effort),
         ),
         "sample": Operation(
-            lambda uid, order: plan_sample(store, uid, order.effort.tasks),
-            lambda uid, order: draw_sample(store, studio, uid, order.effort.tasks),
+            lambda uid, order: plan_sample(store, uid, order.tasks),
+            lambda uid, order: draw_sample(store, studio, uid, order.tasks),
         ),
         "mend": Operation(
-            lambda uid, order: describe_mending(store, uid, order.effort.tasks),
-            lambda uid, order: send_for_mending(store, studio, uid, order.effort.tasks),
+            lambda uid, order: describe_mending(store, uid, order.tasks),
+            lambda uid, order: send_for_mending(store, studio, uid, order.tasks),
         ),
         "adjudicate": Operation(
             lambda uid, _: conflicts_of(store, studio, uid), lambda uid, _: list_conflicts(store, studio, uid)

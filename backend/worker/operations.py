@@ -34,11 +34,12 @@ class Attempts(Struct):
 
 
 class Order(Struct):
-    """What the running operation was given: the `round` to undo, or the `candidates` to compare or adopt."""
+    """The `round` to undo, the `candidates` to compare or adopt, or how many `tasks` to send to people."""
 
     round: int | None = None
     candidates: list[Candidate] = []
     effort: Effort = field(default_factory=Effort)
+    tasks: int = 0
 
 
 class Stop(Struct):

@@ -33,7 +33,6 @@ class Effort(Struct, forbid_unknown_fields=True):
 
     calls: Annotated[int, Meta(ge=FEWEST_CALLS, le=MOST_CALLS)] | None = None
     teacher: Annotated[str, Meta(max_length=200)] = ""
-    tasks: int = 0
 
 
 class Unfinished(Struct):

@@ -67,7 +67,8 @@ def comparison_document(comparison: Comparison) -> Document:
             f"{subtitle}; the search saw none of them",
         )
         effort = (
-            f"It learnt from {search.tuning_tasks:,} other tasks, tried {search.tried:,} prompts, and needed "
+            f"It learnt from {search.tuning_tasks:,} other tasks, tried {search.tried:,} "
+            f"prompt{'s' * (search.tried != 1)}, and needed "
             f"{search.calls:,} of at most {search.most_calls:,} answers."
         )
         sections.append(Section("The search", [effort, *([Lines(search.diff)] if search.diff else [])]))

@@ -120,8 +120,15 @@ DATA = {
 }
 
 
+def stored_suggestion(study, task):
+    """Asked for before the editor opens, whose two requests at once can leave it with no prediction."""
+    (stored,) = eventually(lambda: study.open(task)["predictions"])
+    return stored
+
+
 def accept_then_change(study, annotator, prefilled, change, picture):
     for position, task in enumerate(study.ids):
+        stored_suggestion(study, task)
         annotator.quick_view(study.id, task)
         prefilled(annotator.editor)
         annotator.page.screenshot(path=picture)
@@ -155,9 +162,9 @@ def test_reveal_puts_spans_and_several_controls_in_words(project, model):
 
 def open_suggested(study, annotator, picture):
     """Gives the suggestion that the editor was sent."""
+    stored = stored_suggestion(study, study.ids[0])
     annotator.quick_view(study.id, study.ids[0])
     expect(annotator.page.locator(".lsf-bottombar button", has_text="Submit").first).to_be_enabled()
-    stored, *_ = eventually(lambda: study.listed()[study.ids[0]]["predictions"])
     regions = {item["id"] for item in stored["result"] if item["type"] in REGIONS.findall(item["type"])}
     expect(annotator.page.locator(".lsf-outliner-item")).to_have_count(len(regions))
     annotator.page.wait_for_load_state("networkidle")

@@ -23,15 +23,16 @@ def tabs_of(studio: LabelStudio, project: int) -> dict[Any, Any]:
     return {view.id: view.data for view in studio.sdk.views.list(project=project)}
 
 
-def ensure_tab(studio: LabelStudio, project: int, known: Tabs) -> Tabs:
-    def add(data: Any) -> int:
-        return studio.sdk.views.create(project=project, data=data).id or NO_TAB
+def ensure_default_tab(studio: LabelStudio, project: int) -> int | None:
+    """Gives the tab that it made. Without any, a link loads its task twice, and may lose the suggestion."""
+    return None if tabs_of(studio, project) else studio.sdk.views.create(project=project, data=_default()).id
 
-    views = tabs_of(studio, project)
-    if (data := views.get(known.ours)) is None:
+
+def ensure_tab(studio: LabelStudio, project: int, known: Tabs) -> Tabs:
+    if (data := tabs_of(studio, project).get(known.ours)) is None:
         # Alone, ours would be the tab that everyone lands on.
-        default = known.default if views else add(_default())
-        return Tabs(add(_table()), default)
+        default = ensure_default_tab(studio, project) or known.default
+        return Tabs(studio.sdk.views.create(project=project, data=_table()).id or NO_TAB, default)
     # The browser drops the filter and the columns of a key that no task has, and saves the tab so.
     hidden = (data.get("hiddenColumns") or {}).get("explore", ())
     if not (data.get("filters") or {}).get("items") or _RAW_NOTE not in hidden:
@@ -50,13 +51,13 @@ def remove_tabs(studio: LabelStudio, project: int, known: Tabs) -> list[str]:
     return removed
 
 
-def _default() -> dict[str, Any]:
+def _default() -> Any:
     data = tab("Default")
     data["hiddenColumns"]["explore"].append(_RAW_NOTE)
     return data
 
 
-def _table() -> dict[str, Any]:
+def _table() -> Any:
     widths = {f"tasks:data.{key}": width for key, width in COLUMNS.items()}
     hidden = (data := tab(TAB_TITLE, TAB_FILTER))["hiddenColumns"]["labeling"]
     return data | {

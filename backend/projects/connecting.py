@@ -15,7 +15,7 @@ from backend.label_studio.installation import Installation, check_url
 from backend.label_studio.label_config import read_config
 from backend.label_studio.notice import NO_NOTICE, listed_entry
 from backend.label_studio.payloads import Project
-from backend.label_studio.tabs import NO_TAB, Tabs
+from backend.label_studio.tabs import NO_TAB, Tabs, ensure_default_tab
 from backend.projects.pinning import pin_blind_set
 from backend.store import Store
 from backend.store.records import Link, Queue
@@ -111,6 +111,9 @@ def install(store: Store, installation: Installation, study: Study, url: str, se
         # A note may have brought a tab meanwhile.
         link = store.records.find(study.uid, Link) or link
         link.url = url
+        if made := ensure_default_tab(installation.studio, study.project):
+            installation.undo.callback(installation.studio.sdk.views.delete, str(made))
+            link.default_tab = made
         # What a repair finds is damage, and not how the project was before.
         if not study.connected:
             link.previous = previous | link.previous

@@ -61,8 +61,9 @@ def system_prompt(form: Form, instructions: str) -> str:
         )
         asked = f"it counts only when {when}; {control.ask()}" if when else control.ask()
         parts.append(f"{field} ({control.question or control.name}): {asked}")
-    parts.append("confidence: the probability, from 0 to 1, that a careful person would label it the same.")
+    # The schema sets the order of the reply. To reword these would start a new version in every project.
     parts.append("rationale: one short sentence that says why.")
+    parts.append("confidence: the probability, from 0 to 1, that a careful person would label it the same.")
     return "\n\n".join(parts)
 
 

@@ -13,7 +13,7 @@ from backend.formats import render
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import Webhook, decode, read_webhook
 from backend.store.events import Event, Events
-from backend.suggesters import NoAnswer, prompt
+from backend.suggesters import NoAnswer, prompt, reply
 from blind_policy.errors import UserError
 from blind_policy.ledger import merge
 from tests.method.test_controls import BOXES, CHOICES, NUMBER, RATING, SPANS, TAXONOMY
@@ -129,7 +129,7 @@ def test_configs_and_replies(seed):
             )
             assert prompt.system_prompt(form, "") and prompt.schema(asked.form)
             label = rng.choice([*ODD, "B", ["Shop"], 3, [{"quote": "a", "label": "Place"}]])
-            answered += bool(asked.form.words(prompt.read_reply(asked, json.dumps({"label": label})).result))
+            answered += bool(asked.form.words(reply.read_reply(asked, json.dumps({"label": label})).result))
     assert answered > 10
 
 

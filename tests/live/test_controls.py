@@ -12,7 +12,6 @@ from playwright.sync_api import expect
 
 from backend.answering.showing import prompt_for
 from backend.label_studio.label_config import read_config
-from backend.label_studio.note import tab
 from blind_policy.errors import UserError
 from tests.support import ROOT, eventually
 from tests.support.model_server import completion
@@ -121,16 +120,9 @@ DATA = {
 }
 
 
-def quick_view(study, annotator, task):
-    """In a project with no tab, Label Studio loads a linked task twice and may lose its prediction."""
-    if not study.call("GET", "/api/dm/views/", project=study.id):
-        study.call("POST", "/api/dm/views/", {"project": study.id, "data": tab("Default")})
-    annotator.quick_view(study.id, task)
-
-
 def accept_then_change(study, annotator, prefilled, change, picture):
     for position, task in enumerate(study.ids):
-        quick_view(study, annotator, task)
+        annotator.quick_view(study.id, task)
         prefilled(annotator.editor)
         annotator.page.screenshot(path=picture)
         if position:
@@ -164,7 +156,7 @@ def test_reveal_puts_spans_and_several_controls_in_words(project, model):
 def open_suggested(study, annotator, picture):
     """Gives the suggestion that the editor was sent."""
     (stored,) = eventually(lambda: study.open(study.ids[0])["predictions"])
-    quick_view(study, annotator, study.ids[0])
+    annotator.quick_view(study.id, study.ids[0])
     expect(annotator.page.locator(".lsf-bottombar button", has_text="Submit").first).to_be_enabled()
     regions = {item["id"] for item in stored["result"] if item["type"] in REGIONS.findall(item["type"])}
     expect(annotator.page.locator(".lsf-outliner-item")).to_have_count(len(regions))

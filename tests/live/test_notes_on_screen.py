@@ -145,7 +145,7 @@ def test_tab_and_notice_exist_only_while_they_can_hold_something(project):
     assert "HyperText" not in study.set_up()["label_config"] and study.notice() is None
     study.stack.cli("set", study.id, "display=after_label")
     assert "HyperText" in study.set_up()["label_config"]
-    assert (study.set_up()["dm/views"], study.notice()) == ([], "")
+    assert (study.tab_titles(), study.notice()) == (["Default"], "")
 
     label = study.label(study.ids[0], "Negative")
     eventually(lambda: f"Open task {study.ids[0]}" in study.notice())

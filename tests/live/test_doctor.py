@@ -36,7 +36,7 @@ def test_what_we_set_up_is_named_and_fixed(project):
     study.connect("display=after_label")
     # The tab is there only while a task has a note.
     study.label(study.ids[0], "Negative")
-    eventually(lambda: study.set_up()["dm/views"])
+    eventually(study.notice)
     assert doctor(study).count("ok  ") == 15
 
     def first(name, index=0):

@@ -5,6 +5,7 @@ failures. Its choices are seeded and every reply is kept, so a search that is ru
 for nothing, which is how it resumes.
 """
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -169,6 +170,7 @@ class Searcher:
         reply = self._reflect(_REFLECTION.format(prompt=prompt, instructions=old, tasks="\n".join(tasks)))
         fenced = reply.split("```")
         text = fenced[1].removeprefix("text\n").removeprefix("markdown\n") if len(fenced) > 1 else reply
+        text = re.sub("</?instructions>", "", text)
         text = prompts.without_quotes(text, (lesson.text for lesson in self._lessons), seed)
         return text if len(text) <= len(seed) + _LONGEST_INSTRUCTIONS else ""
 

@@ -16,9 +16,9 @@ from tests.support.wire import annotation
 
 
 class Studio(StandInStudio):
-    """`statuses` replace the replies to the next bulk writes, after their work is done."""
+    """`statuses` replace the replies to the next bulk writes of a handoff, after their work is done."""
 
-    statuses, imports = (), ()
+    statuses, imports, handing_off = (), (), None
 
     def _imported(self, request):
         self.imports += (request.content_length,)
@@ -26,7 +26,12 @@ class Studio(StandInStudio):
 
     def _answer(self, request):
         response = super()._answer(request)
-        if self.statuses and request.path.endswith(("/import/predictions", "/actions/")):
+        # Before the handoff has its claim, the write would be the worker's, tidying markers.
+        if (
+            self.statuses
+            and request.path.endswith(("/import/predictions", "/actions/"))
+            and self.handing_off()
+        ):
             status, *self.statuses = self.statuses
             return Response("<html>", status) if status else response
         return response
@@ -38,6 +43,7 @@ def certified(tmp_path, model, request):
     with Studio(0) as studio, Stack(tmp_path, studio.variables | model.variables, **tuning) as stack:
         services, _ = stack.services, studio.add(1200)
         uid = services.connect(1, stack.url, {}).study.uid
+        studio.handing_off = lambda: stack.store.claims.is_held(f"handoff:{uid}")
         services.open_round(uid, services.plan_round(uid, False))
 
         def agree(task):

@@ -109,9 +109,11 @@ def withdraw(
         batch = affected[start : start + _DELETED_AT_ONCE]
         only_ours = []
         for task in batch:
-            if len(ours(task)) == sum(
-                not prediction.deleted for prediction in (*task.predictions, *task.markers)
-            ):
+            # An open task with a marker can get a suggestion at any moment. If that were deleted too,
+            # Label Studio would refuse the label that is made from it.
+            in_the_stream = lacks_labels(task) and any(marker in ours(task) for marker in task.markers)
+            stored = sum(not prediction.deleted for prediction in (*task.predictions, *task.markers))
+            if len(ours(task)) == stored and not in_the_stream:
                 only_ours.append(task.id)
                 continue
             for prediction in ours(task):

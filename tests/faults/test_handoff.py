@@ -7,7 +7,9 @@ from backend.handoff.handing_over import hand_off
 from backend.label_studio import LabelStudioError
 from backend.progress import watched_by
 from backend.sync.changes import change_study
+from backend.sync.consequences import withdraw
 from blind_policy.errors import UserError
+from blind_policy.ledger import live_markers
 from tests.support import choices, eventually
 from tests.support.blind_queue import label_a_wave
 from tests.support.stack import Stack
@@ -139,3 +141,17 @@ def test_import_that_is_too_large_for_one_request_is_split(certified):
         == plan.covered - plan.audit
     )
     assert len(studio.imports) > 1 and max(studio.imports) <= 100_000
+
+
+def test_end_of_a_round_spares_a_suggestion_that_an_open_task_has_just_got(tmp_path, model):
+    with Studio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
+        services, _ = stack.services, studio.add(400)
+        uid = services.connect(1, stack.url, {}).study.uid
+        services.open_round(uid, services.plan_round(uid, False))
+        task = eventually(lambda: next((t for t in studio.tasks.values() if t["predictions"]), None))
+        known = eventually(
+            lambda: [t for t in stack.store.tasks.scan(uid) if t.id == task["id"] and t.markers]
+        )
+        new = studio.store(task, "predictions", {"result": choices("Positive"), "model_version": "other"})
+        withdraw(stack.store, services.label_studio, stack.store.studies.get(uid), known, live_markers)
+        assert [p["id"] for p in task["predictions"] if p["result"]] == [new["id"]]

@@ -4,6 +4,7 @@ from functools import partial
 
 import pytest
 
+from backend.sync.changes import change_study
 from tests.support.browser import Annotator, chromium
 from tests.support.project import Project, Server
 from tests.support.stack import Stack
@@ -31,7 +32,12 @@ def own_stack(tmp_path, label_studio, model):
 
 @pytest.fixture
 def project(label_studio, stack, model):
-    return partial(Project, label_studio, stack)
+    before = set(stack.store.studies.uids())
+    yield partial(Project, label_studio, stack)
+    # Their routine checks would otherwise call the model, and slow Label Studio, during later tests.
+    for uid in set(stack.store.studies.uids()) - before:
+        if stack.store.studies.exists(uid):
+            change_study(stack.store, uid, connected=False)
 
 
 @pytest.fixture(scope="session")

@@ -77,7 +77,7 @@ def test_task_imported_under_a_deleted_tasks_id_inherits_nothing(project, model)
     assert "new" in model.texts
 
 
-def test_new_prompt_keeps_the_blind_set_and_is_reported_apart(project, model):
+def test_new_prompt_keeps_the_blind_set_and_is_scored_on_its_labels(project, model):
     study = project()
     study.connect()
     blind = study.arms()[0]
@@ -86,9 +86,8 @@ def test_new_prompt_keeps_the_blind_set_and_is_reported_apart(project, model):
     study.label(blind[1], "Negative")
     study.call("PATCH", study.path, {"expert_instruction": "<p>Mixed is <b>neutral</b>.</p>"})
     eventually(lambda: any("Mixed is neutral." in r["messages"][0]["content"] for r in model.requests))
-    report = study.report()
-    assert [(v["blind"]["n"], v["blind"]["agree"]) for v in report["versions"]] == [(1, 1), (1, 0)]
-    assert report["blind"]["n"] == 0 and study.arms()[0] == blind
+    report = eventually(lambda: (found := study.report())["blind"]["n"] == 2 and found)
+    assert (report["blind"]["agree"], len(report["versions"])) == (1, 3) and study.arms()[0] == blind
     assert study.stack.cli("report", study.id).partition("Other model versions")[2].count("stand-in-") == 2
 
 

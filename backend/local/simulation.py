@@ -63,7 +63,8 @@ def _model(request: Request) -> Response:
     predictions = []
     for task in request.get_json().get("tasks", []):
         rng = random.Random(task["data"]["text"])
-        sure = round(1 - 0.65 * rng.random() ** 1.5, 3)
+        # Right three times in four, and sure of enough tasks for a partial round to be worth it.
+        sure = round(rng.uniform(0.98, 1) if rng.random() < 0.62 else rng.uniform(0.3, 0.5), 3)
         label = _judge(task["data"]["text"], rng, sure)
         predictions.append(
             {"result": _result(label), "score": sure, "rationale": f"Simulated: it reads as {label.lower()}."}
@@ -108,7 +109,7 @@ def label(studio: LabelStudio, project: int, handed_off: Callable[[], bool]) -> 
 
 
 def _annotation(task: dict[str, Any], person: _Person, rng: random.Random) -> dict[str, Any]:
-    own, pace = _judge(task["data"]["text"], rng, 0.93), rng.lognormvariate(0, 0.3)
+    own, pace = _judge(task["data"]["text"], rng, 0.98), rng.lognormvariate(0, 0.3)
     if not (prediction := next((p for p in task["predictions"] if p["result"]), None)):
         return {"result": _result(own, origin="manual"), "lead_time": 8 * pace}
     suggested = prediction["result"][0]["value"]["choices"][0]

@@ -6,6 +6,7 @@ from itertools import batched
 from msgspec import Struct
 
 from backend.label_studio.client import LabelStudio
+from backend.label_studio.tabs import tabs_of
 from backend.store import Store
 from blind_policy.exposure import lacks_labels
 from blind_policy.ledger import Task
@@ -69,9 +70,7 @@ def set_overlap(store: Store, studio: LabelStudio, study: Study, task: Task, ove
 
 
 def remove_tab(studio: LabelStudio, project: int, errands: Errands) -> None:
-    if errands.tab is not None and any(
-        view.id == errands.tab for view in studio.sdk.views.list(project=project)
-    ):
+    if errands.tab is not None and errands.tab in tabs_of(studio, project):
         studio.sdk.views.delete(str(errands.tab))
     errands.tab = None
 

@@ -1,6 +1,10 @@
 """A study run in another tool, as a flat table with one row per label."""
 
+from array import array
 from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from sys import intern
 from typing import IO, NamedTuple, cast
 from unicodedata import normalize
 
@@ -27,48 +31,77 @@ class _Row(NamedTuple):
     human: str
     model: str
     version: str
-    repeat: bool
+    repeat: bool = False
 
 
 def report_table(file: IO[bytes]) -> Report:
-    items: defaultdict[str, dict[tuple[str, str, str, int], _Row]] = defaultdict(dict)
-    spellings = Spellings()
-    for line, (item, annotator, condition, human, model, version) in read_rows(file, COLUMNS, [_VERSION]):
-        condition = condition.lower()
-        if condition not in _CONDITIONS:
-            raise UserError(f"Line {line}: the condition must be blind or shown, not {condition[:40]!r}.")
-        if not item:
-            raise UserError(f"Line {line}: the item is empty; fill it in on every row.")
-        annotator, version = normalize("NFC", annotator), normalize("NFC", version)
-        spellings.check(line, "label", human, model)
-        spellings.check(line, "annotator", annotator)
-        spellings.check(line, "version", version)
-        # Letter case can be all that tells two generated ids apart.
-        item = plainly(item)
-        version = version or "model"
-        repeat = bool(annotator) and (annotator, condition, version, 0) in items[item]
-        place = line if repeat or not annotator or not (human and model) else 0
-        items[item][annotator, condition, version, place] = _Row(condition, human, model, version, repeat)
-    if not items:
-        raise UserError("The table has a header but no rows.")
-
     # Most items have one of a few patterns, and each pattern is worked out once.
     patterns: defaultdict[tuple[_Row, ...], Counter[tuple[int, str] | None]] = defaultdict(Counter)
-    for labels in items.values():
-        by_answer: defaultdict[tuple[str, str], list[tuple[_Row, str]]] = defaultdict(list)
-        for (annotator, *_), row in labels.items():
-            by_answer[row.version, row.model].append((row, annotator))
-        for rows in by_answer.values():
-            people = patterns[tuple(row for row, _ in rows)]
-            people.update([None, *enumerate(annotator for _, annotator in rows)])
+    tally = Tally()
+    for labels in _items(file):
+        tally[TasksCell(False)] += 1
+        for rows, annotators in _by_answer(labels):
+            people = patterns[tuple(rows)]
+            for place in (None, *enumerate(annotators)):
+                people[place] += 1
+    if not patterns:
+        raise UserError("The table has a header but no rows.")
     study = outside_study({row.version: _FORM for rows in patterns for row in rows})
-    tally = Tally({TasksCell(False): len(items)})
     for pattern, people in patterns.items():
         outcomes = [*map(_outcome, pattern)]
         count_outcomes(tally, study, outcomes, set(study.versions), people.pop(None))
         for index, annotator, count in ((*place, count) for place, count in people.items() if place):
             count_person(tally, study, outcomes, index, annotator or "(unnamed)", 0, count)
     return build_report(study, Cells(tally.items()))
+
+
+def _items(file: IO[bytes]) -> Iterator[list[tuple[_Row, str]]]:
+    """Each item's rows with their annotators, in the file's order.
+
+    An item's rows may lie anywhere, so all of them are held, as references to the few that differ.
+    """
+    numbers: dict[str, int] = {}
+    known: dict[tuple[str, ...], _Row] = {}
+    items, rows, annotators = array("I"), list[_Row](), list[str]()
+    spellings = Spellings()
+    for line, (item, annotator, *cells) in read_rows(file, COLUMNS, [_VERSION]):
+        if (row := known.get(said := tuple(cells))) is None:
+            row = known[said] = _read_row(line, spellings, *said)
+        if not item:
+            raise UserError(f"Line {line}: the item is empty; fill it in on every row.")
+        spellings.check(line, "annotator", annotator := intern(normalize("NFC", annotator)))
+        # Letter case can be all that tells two generated ids apart.
+        items.append(numbers.setdefault(plainly(item), len(numbers)))
+        rows.append(row)
+        annotators.append(annotator)
+    # Sorting takes as much memory as the items' names did.
+    del numbers
+    for _, places in groupby(sorted(range(len(items)), key=items.__getitem__), items.__getitem__):
+        yield [(rows[place], annotators[place]) for place in places]
+
+
+def _read_row(line: int, spellings: Spellings, condition: str, human: str, model: str, version: str) -> _Row:
+    condition, version = condition.lower(), normalize("NFC", version)
+    if condition not in _CONDITIONS:
+        raise UserError(f"Line {line}: the condition must be blind or shown, not {condition[:40]!r}.")
+    spellings.check(line, "label", human, model)
+    spellings.check(line, "version", version)
+    return _Row(condition, human, model, version or "model")
+
+
+def _by_answer(labels: Iterable[tuple[_Row, str]]) -> Iterable[tuple[list[_Row], list[str]]]:
+    """One item's rows and their annotators, for each answer. A person's later rows are marked as repeats."""
+    groups: dict[tuple[str, str], tuple[list[_Row], list[str]]] = {}
+    counted: set[tuple[str, str, str]] = set()
+    for row, annotator in labels:
+        if (first := (annotator, row.condition, row.version)) in counted:
+            row = row._replace(repeat=True)
+        elif annotator and row.human and row.model:
+            counted.add(first)
+        rows, annotators = groups.setdefault((row.version, row.model), ([], []))
+        rows.append(row)
+        annotators.append(annotator)
+    return groups.values()
 
 
 def _outcome(row: _Row) -> Outcome:

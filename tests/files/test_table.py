@@ -132,3 +132,12 @@ def test_item_is_one_however_its_number_is_written(report):
 def test_annotator_is_one_however_an_accent_is_encoded(report):
     rows = [[1, name, "blind", "a", "a"] for name in ("Zo\u00e9", "Zoe\u0301")]
     assert report(text(rows)).excluded == {"repeat_label": 1}
+
+
+def test_rows_of_an_item_may_lie_anywhere(report):
+    given = [("ann", "a"), ("bo", "b"), ("ann", "b")]
+    rows = [[item, person, "blind", label, "a"] for person, label in given for item in range(12)]
+    found = report(text(rows))
+    assert (found.tasks, found.blind.n, found.blind.agree) == (12, 24, 12)
+    assert found.excluded == {"repeat_label": 12}
+    assert report(text(sorted(rows, key=lambda row: row[0]))) == found

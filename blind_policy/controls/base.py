@@ -206,7 +206,7 @@ def as_list(value: Any) -> list[Any]:
 
 
 def as_number(value: Any) -> float | None:
-    usable = isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e15
+    usable = isinstance(value, (int, float)) and not isinstance(value, bool) and -1e15 < value < 1e15
     return float(value) if usable else None
 
 

@@ -45,7 +45,7 @@ class Regions(Control, frozen=True):
 
     @property
     def labels_key(self) -> str:
-        return self.result_type if self.result_type.endswith("labels") else "labels"
+        return kind if (kind := self.result_type).endswith("labels") else "labels"
 
     def for_task(self, data: Data) -> Self:
         if not self.from_data:
@@ -61,8 +61,8 @@ class Regions(Control, frozen=True):
         return True
 
     def labels(self, value: Mapping[str, Any]) -> frozenset[str]:
-        names = base.as_list(value.get(self.labels_key))
-        return frozenset(index(self.options).text((str(name),)) for name in names)
+        names = frozenset(map(str, base.as_list(value.get(self.labels_key))))
+        return frozenset(index(self.options).text((name,)) for name in names) if self.options else names
 
     def close(self, first: Any, second: Any, rule: Rule) -> bool:
         raise NotImplementedError

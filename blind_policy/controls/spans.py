@@ -71,7 +71,7 @@ class Spans(Regions, frozen=True, tag="labels"):
         return meant
 
     def place(self, value: Mapping[str, Any]) -> Any:
-        return tuple(base.as_number(value.get(end)) or 0 for end in ("start", "end"))
+        return base.as_number(value.get("start")) or 0, base.as_number(value.get("end")) or 0
 
     def is_drawable(self, value: Mapping[str, Any], texts: Mapping[str, str]) -> bool:
         start, end = value.get("start"), value.get("end")

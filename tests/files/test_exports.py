@@ -2,6 +2,7 @@ import gzip
 import io
 import json
 import random
+from collections import Counter
 
 import pytest
 
@@ -9,7 +10,7 @@ from backend.datasets.reading import report_file
 from backend.json_array import read_array
 from blind_policy.errors import UserError
 from tests.support import capture, choices
-from tests.support.exports import simulated_tasks, write_export
+from tests.support.exports import simulated_tasks, span_tasks, write_export
 
 SNAPSHOT = capture("export-snapshot-expanded.json")
 
@@ -118,3 +119,15 @@ def test_spans_beside_choices_equal_an_independent_count(tmp_path):
             made["result"].append({"from_name": "spans", "type": "labels", "value": value})
     report = report_file(write_export(tmp_path / "spans.json", tasks))
     assert {"blind": report.blind.agree, "shown": report.shown.agree} == agreeing
+
+
+def test_spans_alone_equal_an_independent_count(report):
+    tasks, expected = list(span_tasks(600)), Counter()
+    for task in tasks:
+        (label,), (prediction,) = task["annotations"], task["predictions"]
+        given, marked = (sorted(str(item["value"]) for item in x["result"]) for x in (label, prediction))
+        expected["shown" if label["parent_prediction"] else "blind", given == marked] += 1
+    found = report(tasks)
+    for arm, counts in (("blind", found.blind), ("shown", found.shown)):
+        assert (counts.agree, counts.n - counts.agree) == (expected[arm, True], expected[arm, False])
+    assert report(tasks, patterns=1) == found

@@ -47,3 +47,26 @@ def test_only_a_real_change_disagrees(report, kind, model, change, agree):
     answer, given = ([{"from_name": "c", "type": kind, "value": value}] for value in (model, model | change))
     shown = report([task([label(given, 2)], [prediction(answer, 1)])]).shown
     assert (shown.n, shown.agree) == (1, agree)
+
+
+def polygon(points):
+    return [{"from_name": "c", "type": "polygonlabels", "value": POLYGON | {"points": points}}]
+
+
+@pytest.mark.parametrize("order", [[POINTS, POINTS, [], []], [[], [], POINTS, POINTS], [POINTS, []] * 2])
+def test_copy_of_an_unreadable_region_disagrees_wherever_it_is_in_the_file(report, order):
+    shown = report([task([label(polygon(x), 2)], [prediction(polygon(x), 1)]) for x in order]).shown
+    assert (shown.n, shown.agree) == (4, 2)
+
+
+def test_each_version_compares_a_control_as_the_kind_that_it_predicts(report):
+    def box(kind, x):
+        return [{"from_name": "c", "type": kind, "value": {"x": x, "y": 0, "width": 9, "height": 9}}]
+
+    kinds = {"boxes": "rectanglelabels", "other": "unheard_of"}
+    tasks = [
+        task([label(box(kind, x), 1)], [prediction(box(kind, 0), 2, version)])
+        for x in (0, 1, 50, 2)
+        for version, kind in kinds.items()
+    ]
+    assert {v.model_version: v.blind.agree for v in report(tasks).versions} == {"boxes": 3, "other": 1}

@@ -1,5 +1,6 @@
-"""Made-up Label Studio exports, with every field that a real snapshot has."""
+"""Made-up Label Studio exports, with every field that a real snapshot has, and made-up tables."""
 
+import csv
 import json
 import random
 
@@ -8,6 +9,7 @@ from blind_policy.study import SECOND
 from tests.support import capture, choices
 
 LABELS = ["Positive", "Negative", "Neutral"]
+ENTITIES = ["Person", "Place", "Product", "Date"]
 _START = 1_798_909_763 * SECOND
 
 
@@ -50,6 +52,44 @@ def simulated_tasks(count, seed=0):
             "predictions": [prediction],
             "data": {"text": f"{number} {text}"},
         }
+
+
+def span_tasks(count, seed=0):
+    """The model marks one to five spans. A person who disagrees moves, renames or removes one of them."""
+    rng = random.Random(seed)
+    for task in simulated_tasks(count, seed):
+        (label,), (prediction,) = task["annotations"], task["predictions"]
+        starts = sorted(rng.sample(range(0, 600, 15), rng.randint(1, 5)))
+        marked = [(at, at + rng.randint(3, 12), rng.choice(ENTITIES)) for at in starts]
+        given, kept = [*marked], "prediction" if label["parent_prediction"] else "manual"
+        if label["result"][0]["value"] != prediction["result"][0]["value"]:
+            start, end, name = given.pop(rng.randrange(len(given)))
+            given += rng.choice([[(start, end + 1, name)], [(start, end, "Other")], []])
+        if kept == "manual":
+            rng.shuffle(given)
+        prediction["result"] = [_span(rng, *span) for span in marked]
+        label["result"] = [_span(rng, *s) | {"origin": kept if s in marked else "manual"} for s in given]
+        yield task
+
+
+def _span(rng, start, end, name):
+    value = {"start": start, "end": end, "text": "returned lamp"[: end - start], "labels": [name]}
+    names = {"from_name": "spans", "to_name": "text", "type": "labels"}
+    return {"id": f"{rng.getrandbits(40):x}", **names, "value": value}
+
+
+def write_table(path, count, seed=0):
+    """One label for each item, by one of 12 simulated annotators. One in five is blind."""
+    rng = random.Random(seed)
+    with path.open("w", newline="") as file:
+        write = csv.writer(file).writerow
+        write(["item", "annotator", "condition", "human_label", "model_label"])
+        for number in range(count):
+            blind, model = rng.random() < 0.2, rng.choice(LABELS)
+            label = model if rng.random() < (0.62 if blind else 0.85) else rng.choice(LABELS)
+            person = f"simulated{rng.randint(1, 12)}"
+            write([f"review-{number}", person, "blind" if blind else "shown", label, model])
+    return path
 
 
 def write_export(path, tasks):

@@ -1,11 +1,12 @@
 """What each model version of an export can be compared on, since a file has no label config."""
 
 from collections import defaultdict
+from functools import lru_cache
 from typing import Any
 
 import msgspec
 
-from backend.datasets.plain.tasks import PlainItem, PlainTask
+from backend.datasets.plain.tasks import PlainItem, PlainTask, version_named
 from blind_policy.controls import kinds_of
 from blind_policy.controls.base import Control
 from blind_policy.controls.other import Other
@@ -29,6 +30,7 @@ class Controls:
         self.filled: defaultdict[str, set[str]] = defaultdict(set)
         self.labelled: set[str] = set()
         self.bare_ids = False
+        self.free = lru_cache(self._free)
 
     def add(self, task: PlainTask) -> None:
         self.bare_ids |= bool(task.bare_ids())
@@ -41,6 +43,7 @@ class Controls:
                     named[item.from_name] = _kind(item)
                     if _has_value(item):
                         filled.add(item.from_name)
+                        self.free.cache_clear()
 
     def forms(self) -> dict[str, Form]:
         """A version that cannot be compared has no controls."""
@@ -65,6 +68,19 @@ class Controls:
                 f"prediction, as blind ones are, may have no answer to compare with. {_WAY_OUT}"
             )
         return faults
+
+    def _free(self, model_versions: tuple[str | None, ...]) -> dict[str, Control]:
+        """The controls that do not classify, and that all these versions are known to compare alike.
+
+        A control's kind is settled once it is filled, so later tasks cannot make the answer wrong.
+        """
+        settled = [
+            {(name, self.named[version][name]) for name in self.filled.get(version, ())}
+            for version in [*map(version_named, model_versions)] or self.filled
+        ]
+        # Without a prediction nothing is compared, so any version's controls will do.
+        kinds = set.intersection(*settled) if model_versions else set().union(*settled)
+        return {control.name: control for control in form_of(dict(kinds)).controls if not control.classifies}
 
     def _fault(self, version: str) -> str | None:
         filled = self.filled[version]

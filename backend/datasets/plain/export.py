@@ -7,19 +7,19 @@ Twins depend on each other's times, so a file that has any is read again, and ea
 
 from collections import defaultdict
 from datetime import timedelta
-from functools import lru_cache
 from typing import IO
 
 import msgspec
 
 from backend.datasets.outside import outside_study
-from backend.datasets.plain.controls import Controls, form_of
+from backend.datasets.plain.controls import Controls
 from backend.datasets.plain.counts import Pattern, count_pattern, count_twin_patterns
-from backend.datasets.plain.tasks import PlainItem, PlainTask
+from backend.datasets.plain.folding import folded
+from backend.datasets.plain.tasks import PlainTask
 from backend.datasets.plain.twins import TwinFinder, is_blank
 from backend.datasets.spelling import near_miss
 from backend.json_array import read_array
-from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS
+from backend.label_studio.payloads import UNTOUCHED_MICROSECONDS, User
 from backend.tuning import USUAL, Tuning
 from blind_policy.cells import Cells, Tally, TasksCell
 from blind_policy.content import NOTE_KEY, own_data
@@ -40,13 +40,13 @@ class _Counting:
         self.patterns: dict[bytes, Pattern] = {}
         self.controls = Controls()
         self.forms: dict[str, Form] = {}
-        self.names: dict[str, str] = {}
+        self.users: dict[int, User] = {}
         self.outdated = False
         self.twins = TwinFinder()
 
     def add(self, tasks: list[PlainTask]) -> None:
         """The one loop that every task goes through."""
-        patterns, repeated = self.patterns, self.twins.repeated
+        patterns, repeated, controls = self.patterns, self.twins.repeated, self.controls
         self.tally[TasksCell(False)] += len(tasks)
         texts = [_encode_sorted(own_data(t.data) if NOTE_KEY in t.data else t.data) for t in tasks]
         self.twins.hashes.extend(map(hash, texts))
@@ -58,19 +58,20 @@ class _Counting:
             if len(labels) > 1:
                 labels.sort(key=lambda label: (label.created_at, label.id))
             signature: list[object] = [has_note]
-            people = []
+            people, results, versions = [], [], []
             for label in labels:
                 person = label.completed_by
                 if person is not None and not isinstance(person, int):
-                    self.names[str(person.id)] = person.name
+                    self.users[person.id] = person
                     person = person.id
                 people.append(person)
                 if label.prediction is not None and label.prediction.result is not None:
                     task.take_embedded(label)
                 untouched = label.updated_at - label.created_at < _UNTOUCHED
                 parent = label.parent_prediction
-                signature += (label.result, label.was_cancelled, label.maker(), untouched, parent is None)
+                signature += (label.was_cancelled, label.maker(), untouched, parent is None)
                 signature.append(people.index(person))
+                results.append(label.result or [])
             if len(task.predictions) > 1:
                 task.sort_predictions()
             for prediction in task.predictions:
@@ -78,7 +79,9 @@ class _Counting:
                     signature += ("id", *(prediction == label.parent_prediction for label in labels))
                     continue
                 at = prediction.created_at
-                signature += (prediction.result, prediction.model_version)
+                signature.append(prediction.model_version)
+                results.append(prediction.result or [])
+                versions.append(prediction.model_version)
                 for label in labels:
                     # The score counts only for a blind label, and would make every pattern unique.
                     later = at > label.created_at and (at > label.updated_at, round(prediction.score or 0, 2))
@@ -86,9 +89,12 @@ class _Counting:
             pattern: Pattern | None
             if repeated and hash(text) in repeated and not is_blank(task.data):
                 self.twins.gather(hash(text), pattern := Pattern(task, has_note))
-            elif (pattern := patterns.get(name := _encode(signature))) is None:
-                name = _folded(task, signature) or name
-                pattern = patterns.get(name) or patterns.setdefault(name, Pattern(task, has_note))
+            else:
+                free = results and controls.free(tuple(versions))
+                signature.append(folded(results, free) if free else results)
+                if (pattern := patterns.get(name := _encode(signature))) is None:
+                    pattern = patterns[name] = Pattern(task, has_note)
+                    controls.add(task)
             pattern.days[tuple([label.created_at.toordinal() for label in labels])] += 1
             for index, label in enumerate(labels):
                 pattern.times[index, people[index], length].append(label.lead_time)
@@ -100,8 +106,6 @@ class _Counting:
             self.flush()
 
     def flush(self) -> Study:
-        for pattern in self.patterns.values():
-            self.controls.add(pattern.task)
         counted, self.forms = self.forms, self.controls.forms()
         self.outdated |= any(self.forms[version] != form for version, form in counted.items())
         study = outside_study(self.forms)
@@ -131,7 +135,8 @@ def report_plain_export(file: IO[bytes], tuning: Tuning = USUAL) -> Report:
             f"{twins:,} tasks have the same data as another. Such twins count as one cluster, "
             "and a prediction on one exposes them all."
         )
-    report = build_report(study, Cells(counting.tally.items()), counting.names)
+    names = {str(number): user.name for number, user in counting.users.items()}
+    report = build_report(study, Cells(counting.tally.items()), names)
     # Label Studio stores whatever it is given, also a name that the config spells otherwise.
     choices: defaultdict[str, set[str]] = defaultdict(set)
     for share in (share for version in report.versions for share in version.shares):
@@ -140,22 +145,3 @@ def report_plain_export(file: IO[bytes], tuning: Tuning = USUAL) -> Report:
     report.warnings += warnings + near_miss("controls", controls)
     report.warnings += (warning for names in choices.values() for warning in near_miss("choices", names))
     return report
-
-
-def _folded(task: PlainTask, signature: list[object]) -> bytes | None:
-    """Spans, boxes and text seldom repeat. Where everyone gave the very same, only that fact matters."""
-    results = [label.result for label in task.annotations] + [p.result for p in task.whole_predictions()]
-    free = [[(i.from_name, i.value) for i in result or () if _is_free(str(i.type))] for result in results]
-    if not any(free) or free.count(free[0]) < len(free):
-        return None
-
-    def fold(items: list[PlainItem]) -> object:
-        return [(i.from_name, i.type, i.origin, _is_free(str(i.type)) or i.value) for i in items]
-
-    return _encode([fold(part) if isinstance(part, list) else part for part in signature])
-
-
-@lru_cache(maxsize=64)
-def _is_free(kind: str) -> bool:
-    """Whether the report never counts by this kind of control's value."""
-    return not form_of({"": kind}).controls[0].classifies

@@ -37,6 +37,10 @@ class PlainAnnotation(AnnotationFacts, gc=False):
     prediction: _Embedded | None = None
 
 
+def version_named(model_version: str | None) -> str:
+    return answering_version(model_version or "unnamed")
+
+
 class PlainPrediction(Struct, gc=False):
     created_at: Moment
     id: int = 0
@@ -46,7 +50,7 @@ class PlainPrediction(Struct, gc=False):
 
     @property
     def version(self) -> str:
-        return answering_version(self.model_version or "unnamed")
+        return version_named(self.model_version)
 
 
 class PlainTask(Struct, gc=False):

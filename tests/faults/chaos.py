@@ -88,7 +88,8 @@ class Chaos(ExitStack):
                 self.open(self.rng.choice(tasks))
                 self.label(task)
             if part == 1:
-                self.webhook("TASKS_CREATED", tasks=self.studio.add(self.count // 4 + 100))
+                # With 300 tasks, a round passes in any order even if the model has given up on two of them.
+                self.webhook("TASKS_CREATED", tasks=self.studio.add(self.count // 4 + 200))
                 patiently(lambda: services.reconcile(self.uid))
                 self.pins = patiently(self.read_pins) | self.pins
         # Without a safeguard, the round may never pass.
@@ -182,7 +183,11 @@ class Chaos(ExitStack):
     def hand_off(self):
         services, uid = self.services, self.uid
         self.model.behaviour = first_choice
+        # As `certify` does. Otherwise a task whose label's webhook was dropped would join the round.
+        patiently(lambda: services.reconcile(uid))
         patiently(lambda: (p := services.plan_round(uid, False)) and services.open_round(uid, p))
+        members = (task.id for task in services.store.tasks.scan(uid) if task.rounds)
+        assert not any(self.studio.tasks[number]["annotations"] for number in members)
         wave = partial(label_a_wave, self.studio, services, uid, partial(self.label, reserved=True))
         # Labels come before their answers on every machine, not only on a busy one.
         self.model.delay = 1

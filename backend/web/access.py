@@ -34,7 +34,7 @@ def refuse_other_sites() -> None:
         return
     site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
     if site not in ("same-origin", "none") if site else origin and urlsplit(origin).netloc != request.host:
-        raise Forbidden("This request came from another site.")
+        raise Forbidden("This request came from another site, or through a proxy that changes its Host.")
 
 
 def require_form_token() -> None:

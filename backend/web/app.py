@@ -2,12 +2,14 @@
 
 import logging
 import os
+import re
 import threading
 from collections.abc import Mapping
 from typing import Any
 
 from flask import Flask, request, url_for
 from werkzeug.exceptions import HTTPException
+from werkzeug.middleware.proxy_fix import ProxyFix
 from werkzeug.wrappers import Response
 
 from backend.bootstrap import Services
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 MAX_REQUEST_BYTES = 256 * 1024 * 1024
 MAX_UPLOAD_BYTES = 1024 * 1024 * 1024
 MAX_ADMIN_REQUEST_BYTES = 2 * 1024 * 1024
+_PREFIX = re.compile(r"(/[\w.~@:+-]+)*/?", re.ASCII)
 _PAGES = {
     "dashboard": "dashboard.project",
     "model_page": "model_page.model",
@@ -59,9 +62,13 @@ def create_app(
     if not services().label_studio.is_known:
         log.warning("LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY are not both set, so no project can connect.")
     app = Flask(__name__, static_folder=None)
+    # These headers shape only the reply to whoever sent them, so they need no trusted proxy. X-Forwarded-For
+    # would let anyone dodge the limit on failed logins.
+    app.wsgi_app = ProxyFix(app.wsgi_app, x_for=0, x_proto=1, x_host=1, x_prefix=1)  # type: ignore[method-assign]
     app.config["MAX_CONTENT_LENGTH"] = MAX_REQUEST_BYTES
     app.config["MAX_FORM_MEMORY_SIZE"] = MAX_ADMIN_REQUEST_BYTES
     app.extensions["services"] = services
+    app.before_request(_check_prefix)
     for module in (api, dashboard, model_page, dataset_page, metrics):
         app.before_request_funcs.setdefault(module.routes.name, []).append(_limit_size)
         app.after_request_funcs.setdefault(module.routes.name, []).append(_harden)
@@ -73,6 +80,13 @@ def create_app(
     for family in UNAVAILABLE:
         app.register_error_handler(family, lambda _: _error(503, ml.REDIS_DOWN))
     return app
+
+
+def _check_prefix() -> Response | None:
+    """Every link starts with it, so it must not lead to another site. That rules out an error page too."""
+    if _PREFIX.fullmatch(request.environ.get("SCRIPT_NAME", "")):
+        return None
+    return reply({"error": "X-Forwarded-Prefix must be a plain path, such as /blind."}, 400)
 
 
 def _limit_size() -> None:

@@ -39,10 +39,14 @@ def login() -> Response:
     if not access.is_password(request.form.get("password")):
         return show("login.html", 401, error="That is not the password.")
     wanted = request.args.get("next", "")
-    response = redirect(wanted, 303) if _OWN_PATH.fullmatch(wanted) else go_to("dashboard.projects")
+    ours = _OWN_PATH.fullmatch(wanted) and wanted.startswith(f"{request.script_root}/")
+    response = redirect(wanted, 303) if ours else go_to("dashboard.projects")
     session = services().store.credentials.open_session(services().admin_login()[1])
     secure = request.is_secure or request.headers.get("Origin", "").startswith("https:")
-    response.set_cookie(access.COOKIE, session, SESSION_SECONDS, secure=secure, httponly=True, samesite="Lax")
+    path = request.script_root or "/"
+    response.set_cookie(
+        access.COOKIE, session, SESSION_SECONDS, path=path, secure=secure, httponly=True, samesite="Lax"
+    )
     return response
 
 

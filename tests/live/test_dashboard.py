@@ -8,6 +8,7 @@ from playwright.sync_api import expect
 from backend.local.processes import free_port
 from tests.support import CONFIG, eventually
 from tests.support.dashboard import look, press, signed_in
+from tests.support.deleting import delete
 from tests.support.model_server import completion
 
 HOSTILE = "<img src=x onerror=alert(1)>"
@@ -86,7 +87,7 @@ def test_admin_connects_switches_the_mode_and_watches_the_card(project, admin, t
     press(admin, "Connect")
     press(admin, "Continue")
 
-    study.call("DELETE", study.path)
+    delete(study, study.path)
     press(admin, "Health")
     look(admin, tmp_path / "deleted")
     press(admin, "Download the report")

@@ -10,6 +10,7 @@ from werkzeug import Response
 
 from backend.local.processes import free_port
 from tests.support import CONFIG, choices, eventually
+from tests.support.deleting import delete
 from tests.support.project import Project
 from tests.support.receiver import Receiver
 from tests.support.stack import BIN
@@ -48,11 +49,11 @@ def test_what_we_set_up_is_named_and_fixed(project):
             "webhook",
             lambda: study.call("PATCH", first("webhooks"), {"headers": {"X-Blind-Policy-Secret": "x"}}),
         ),
-        ("webhook", lambda: study.call("DELETE", first("webhooks"))),
+        ("webhook", lambda: delete(study, first("webhooks"))),
         ("prelabelling", lambda: study.call("PATCH", study.path, {"show_collab_predictions": False})),
         ("prelabelling", lambda: study.call("PATCH", study.path, {"model_version": ""})),
         ("note", lambda: study.call("PATCH", study.path, {"label_config": CONFIG})),
-        ("backend", lambda: study.call("DELETE", first("ml"))),
+        ("backend", lambda: delete(study, first("ml"))),
     ]
     for check, damage in breaks:
         damage()
@@ -69,7 +70,7 @@ def test_lost_tab_and_lost_notice_are_found_and_repaired(project):
     eventually(study.notice)
     (entry,) = (x for x in study.call("GET", "/api/labels/")["results"] if x["title"].endswith(study.uid))
     for path in (f"/api/dm/views/{study.set_up()['dm/views'][-1]}/", f"/api/labels/{entry['id']}/"):
-        study.call("DELETE", path)
+        delete(study, path)
         assert "note" in broken(study)
         assert study.admin("POST", "doctor").json()["findings"] == []
 

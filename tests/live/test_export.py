@@ -2,6 +2,7 @@ import csv
 import json
 
 from tests.support import eventually
+from tests.support.deleting import delete, delete_tasks
 
 
 def test_export_withholds_what_it_must_and_gives_the_live_report(project, tmp_path):
@@ -18,7 +19,7 @@ def test_export_withholds_what_it_must_and_gives_the_live_report(project, tmp_pa
     for task in twice[1:]:
         study.label(task, "Positive", api=other)
     study.report()
-    study.call("DELETE", f"/api/tasks/{shown[0]}/")
+    delete(study, f"/api/tasks/{shown[0]}/")
     eventually(lambda: all(task.answers for task in study.records().values()))
 
     for name in ("dataset.json", "dataset.json.gz", "dataset.csv"):
@@ -111,8 +112,8 @@ def test_deleted_disagreements_still_count_in_every_file(project, tmp_path):
     named = [found["task"] for found in study.admin("GET", "disagreements").json()]
     assert len(named) == 10
     for task in named[:5]:
-        study.call("DELETE", f"/api/annotations/{made[task]}/")
-    study.action("delete_tasks", named[5:])
+        delete(study, f"/api/annotations/{made[task]}/")
+    delete_tasks(study, named[5:])
     live, tasks = reports_of_files(study, tmp_path)
     assert (live["blind"]["agree"], live["blind"]["n"]) == (20, 30)
     assert not any(tasks[task]["blind_policy"]["answers"] for task in named[:5])
@@ -127,7 +128,7 @@ def test_twins_are_one_cluster_in_every_file_and_an_answer_waits_for_all_of_them
     answered(study)
     study.report()
     assert {gone, labelled}.isdisjoint(x["task"] for x in study.admin("GET", "disagreements").json())
-    study.action("delete_tasks", [gone])
+    delete_tasks(study, [gone])
     live, tasks = reports_of_files(study, tmp_path)
     assert live["blind"]["n"] == 22
     assert {number for number, task in tasks.items() if "RATIONALE" in json.dumps(task)} == set(others)
@@ -148,7 +149,7 @@ def test_moved_label_is_exported_with_the_class_that_it_was_given_in(project, tm
     study.label(study.ids[0], "Positive")
     study.label(study.ids[1], "Negative", api=other)
     study.report()
-    study.action("remove_duplicates", study.ids)
+    delete_tasks(study, study.ids, "remove_duplicates")
     live, tasks = reports_of_files(study, tmp_path)
     (task,) = tasks.values()
     assert [(x["class"], x["agrees"]) for x in task["blind_policy"]["labels"]] == [

@@ -8,6 +8,7 @@ import pytest
 from backend.datasets.reading import certificate_of_file
 from blind_policy.errors import UserError
 from tests.support import choices
+from tests.support.deleting import delete_tasks
 from tests.support.edited_exports import REFUSED, UNSUPPORTED, first_with, last_round
 from tests.support.project import Project
 
@@ -76,7 +77,7 @@ def test_certificates_agree_after_drawn_tasks_are_deleted(study, tmp_path):
     cli, path = study.stack.cli, tmp_path / "dataset.json"
     before = cli("certificate", study.id, "--format", "json")
     drawn, audit = json.loads(before)["draw"]["order"][:10], study.report()["handoff"]["queue"]
-    study.action("delete_tasks", [*drawn, audit[0]])
+    delete_tasks(study, [*drawn, audit[0]])
     tasks = exported(study, path)
     assert cli("certificate", study.id, "--format", "json") == before
     assert cli("certificate", path, "--format", "json", REDIS_URL="") == before

@@ -11,6 +11,7 @@ from backend.handoff.handed_tasks import still_served
 from backend.handoff.handing_over import hand_off
 from backend.label_studio import LabelStudioError
 from tests.support import CONFIG, choices, eventually
+from tests.support.deleting import delete, delete_tasks
 from tests.support.handing_off import LOW_BAR, annotations, by_machine, certify, revoke, submit
 from tests.support.model_server import completion, text_of
 
@@ -26,7 +27,7 @@ def test_texts_shown_before_they_were_deleted_and_imported_again_join_no_round(p
     study.stack.cli("prelabel", study.id)
     study.action("retrieve_tasks_predictions", study.ids)
     shown = {task["data"]["text"] for task in study.listed().values() if task["predictions"]}
-    study.action("delete_tasks", study.ids)
+    delete_tasks(study, study.ids)
     study.add(rows)
     assert len(shown) == 70 and "all 30 tasks" in study.stack.cli("certify", study.id)
     queue, listed = study.report()["handoff"]["queue"], study.listed()
@@ -155,7 +156,7 @@ def test_labels_that_label_studio_failed_to_count_are_repaired(project, monkeypa
     assert f"still serves {written} tasks" in finding["problem"]
     assert f"Marked {written} tasks" in cli("doctor", study.id, "--fix")
     lose_counts(study, [uncounted])
-    study.call("DELETE", f"/api/annotations/{machine[emptied]['id']}/")
+    delete(study, f"/api/annotations/{machine[emptied]['id']}/")
     said = cli("handoff", study.id)
     assert "Marked 1 tasks" in said and "prediction off 1 tasks" in said
     assert counts() == {0: 21, 1: 24} and not study.listed()[emptied]["predictions"]
@@ -188,7 +189,7 @@ def test_certificate_holds_after_its_annotator_is_deleted(project):
     certify(study, other)
     cli("handoff", study.id)
     before, certificate = study.report(), cli("certificate", study.id, "--format", "json")
-    study.call("DELETE", f"/api/users/{study.call('GET', '/api/current-user/whoami', api=other)['id']}/")
+    delete(study, f"/api/users/{study.call('GET', '/api/current-user/whoami', api=other)['id']}/")
     # Deleting an account stamps no task, so nothing would be read again.
     for task, made in annotations(study).items():
         if made and made[0]["completed_by"] is None:

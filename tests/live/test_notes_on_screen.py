@@ -10,6 +10,7 @@ from backend.label_studio.notice import NO_NOTICE
 from backend.store.records import Link
 from backend.sync.signposts import Signposts
 from tests.support import CONFIG, eventually
+from tests.support.deleting import delete
 from tests.support.model_server import completion
 from tests.support.project import LOGIN
 from tests.support.receiver import Receiver
@@ -150,7 +151,7 @@ def test_tab_and_notice_exist_only_while_they_can_hold_something(project):
     label = study.label(study.ids[0], "Negative")
     eventually(lambda: f"Open task {study.ids[0]}" in study.notice())
     assert study.tab_titles() == ["Default", "Disagreements"]
-    study.call("DELETE", f"/api/annotations/{label}/")
+    delete(study, f"/api/annotations/{label}/")
     eventually(lambda: (study.tab_titles(), study.notice()) == (["Default"], ""))
     assert study.listed()[study.ids[0]]["data"].keys() == {"text"}
 

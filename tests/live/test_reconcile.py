@@ -1,6 +1,7 @@
 """What webhooks miss or muddle is put right from Label Studio's own records."""
 
 from tests.support import choices, eventually
+from tests.support.deleting import delete
 from tests.support.project import Project
 
 
@@ -55,7 +56,7 @@ def test_bulk_made_imported_and_foreign_exposed_labels_are_excluded(project):
     study.call("POST", f"{study.path}import/predictions", foreign)
     study.call("POST", f"/api/tasks/{blind[0]}/annotations/", {"result": choices("Positive")})
     study.label(blind[1], was_cancelled=True)
-    study.call("DELETE", f"/api/annotations/{study.label(blind[2], 'Positive')}/")
+    delete(study, f"/api/annotations/{study.label(blind[2], 'Positive')}/")
     report = study.report()
     assert (report["blind"]["n"], report["shown"]["n"]) == (0, 0)
     assert report["excluded"] == {
@@ -68,7 +69,7 @@ def test_task_imported_under_a_deleted_tasks_id_inherits_nothing(project, model)
     study.connect("display=before_label")
     (number,) = study.ids
     assert study.open(number)["predictions"]
-    study.call("DELETE", f"/api/tasks/{number}/")
+    delete(study, f"/api/tasks/{number}/")
     study.stack.cli("set", study.id, "display=after_label")
     assert study.add([{"text": "new"}]) == [number]
     study.label(number, "Positive")

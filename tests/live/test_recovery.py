@@ -5,6 +5,7 @@ import time
 import pytest
 
 from tests.support import eventually
+from tests.support.deleting import delete, delete_tasks
 from tests.support.project import Project
 
 
@@ -13,7 +14,7 @@ def lose(study):
     study.stack.store.studies.discard(study.uid)
 
 
-def delete(study):
+def delete_study(study):
     study.stack.cli("delete", study.id, "--yes")
 
 
@@ -46,7 +47,7 @@ def test_no_task_that_was_exposed_after_the_backup_counts_as_blind(own_stack, la
 
     assert f"Task {previewed}:" in own_stack.cli("prelabel", study.id, "--try", 1)
     assert study.open(withdrawn)["predictions"]
-    study.call("DELETE", f"/api/annotations/{study.label(unlabelled, 'Positive')}/")
+    delete(study, f"/api/annotations/{study.label(unlabelled, 'Positive')}/")
     own_stack.cli("export", study.id, "-o", "dataset.json")
     own_stack.cli("set", study.id, "display=before_label")
     assert study.open(switched)["predictions"]
@@ -99,7 +100,7 @@ def test_export_at_a_lowered_overlap_is_allowed_for(project, label_studio):
     assert blind_and_excluded(study) == (2, {"uncertain_after_rollback": 1})
 
 
-@pytest.mark.parametrize(("end", "imported_before"), [(lose, True), (delete, False)])
+@pytest.mark.parametrize(("end", "imported_before"), [(lose, True), (delete_study, False)])
 def test_text_that_was_shown_and_deleted_after_the_backup_is_not_blind_again(project, end, imported_before):
     study, text = project(1), [{"text": "comes and goes"}]
     study.connect("display=before_label")
@@ -107,7 +108,7 @@ def test_text_that_was_shown_and_deleted_after_the_backup_is_not_blind_again(pro
     back_up(study)
     gone = gone or study.add(text)
     assert study.open(gone[0])["predictions"]
-    study.action("delete_tasks", gone)
+    delete_tasks(study, gone)
     end(study)
     restore(study)
     for task in (study.ids[0], *study.add(text)):
@@ -116,7 +117,7 @@ def test_text_that_was_shown_and_deleted_after_the_backup_is_not_blind_again(pro
 
 
 @pytest.mark.parametrize(
-    ("end", "disconnect"), [(delete, False), (delete, True), (lose, False), (lose, True)]
+    ("end", "disconnect"), [(delete_study, False), (delete_study, True), (lose, False), (lose, True)]
 )
 def test_new_study_never_takes_what_the_last_one_showed_for_blind(project, end, disconnect):
     study = project(5)

@@ -4,6 +4,7 @@ import pytest
 from backend.label_studio.installation import SECRET_HEADER
 from blind_policy.content import own_data
 from tests.support import eventually
+from tests.support.deleting import delete, delete_tasks
 from tests.support.wire import annotation
 
 
@@ -92,9 +93,9 @@ def test_note_is_gone_before_the_task_reaches_a_second_person(project, label_stu
     eventually(lambda: study.records()[task].has_note)
     match how:
         case "deleted":
-            study.call("DELETE", f"/api/annotations/{label}/")
+            delete(study, f"/api/annotations/{label}/")
         case "deleted in bulk":
-            study.action("delete_tasks_annotations", [task])
+            delete_tasks(study, [task], "delete_tasks_annotations")
         case "skipped":
             study.call("PATCH", f"/api/annotations/{label}/", {"was_cancelled": True})
         case _:
@@ -125,7 +126,7 @@ def test_stream_holds_a_task_with_a_note_back_when_the_webhook_is_lost(project, 
     eventually(lambda: study.note(study.ids[0]))
     (hook,) = study.call("GET", "/api/webhooks/", project=study.id)
     study.call("PATCH", f"/api/webhooks/{hook['id']}/", {"is_active": False})
-    study.call("DELETE", f"/api/annotations/{label}/")
+    delete(study, f"/api/annotations/{label}/")
     served = eventually(lambda: (reply := next_task(study, other)).is_success and reply.json())
     assert (served["id"], served["data"]) == (study.ids[0], {"text": f"p{study.id} t0"})
     assert "Open task" not in study.notice()
@@ -138,7 +139,7 @@ def test_note_whose_label_went_while_disconnected_is_gone_when_connect_returns(p
         study.label(task, "Negative")
     assert eventually(lambda: all(task["data"].get("llm_note") for task in study.listed().values()))
     study.stack.cli("disconnect", study.id)
-    study.action("delete_tasks_annotations", study.ids[:1])
+    delete_tasks(study, study.ids[:1], "delete_tasks_annotations")
     # The worker, which would withdraw it a moment later, is kept out.
     with study.stack.store.claims.hold(f"reveal:{study.uid}:{study.records()[study.ids[0]].key}"):
         study.connect()

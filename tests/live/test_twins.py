@@ -1,6 +1,7 @@
 """Exposure belongs to what people see, and a label keeps the class that it had when it was given."""
 
 from tests.support import CONFIG, choices, eventually
+from tests.support.deleting import delete, delete_tasks
 
 
 def twice(count):
@@ -44,7 +45,7 @@ def test_text_that_was_shown_stays_exposed_when_it_is_imported_again(project):
     study = project(texts)
     study.connect("display=before_label")
     assert all(study.open(task)["predictions"] for task in study.ids[:3])
-    study.action("delete_tasks", study.ids)
+    delete_tasks(study, study.ids)
     study.stack.cli("set", study.id, "display=after_label")
     for task in study.add(texts):
         study.label(task, "Positive")
@@ -80,7 +81,7 @@ def test_remove_duplicated_tasks_changes_no_label_s_class(project, label_studio)
         study.call("POST", f"/api/tasks/{task}/annotations/", body, other)
     study.stack.cli("set", study.id, "display=blind_sample")
     assert figures(study.report()) == ([(2, 0), (2, 2)], {})
-    study.action("remove_duplicates", study.ids)
+    delete_tasks(study, study.ids, "remove_duplicates")
     assert [len(task["annotations"]) for task in study.listed().values()] == [2, 2]
     assert figures(study.report()) == ([(2, 0), (2, 2)], {})
 
@@ -115,7 +116,7 @@ def test_deleting_the_listed_disagreements_improves_nothing(project):
     }
     assert figures(study.report()) == ([(6, 4), (0, 0)], {})
     for row in eventually(lambda: len(rows := study.admin("GET", "disagreements").json()) == 2 and rows):
-        study.call("DELETE", f"/api/annotations/{labels[row['task']]}/")
+        delete(study, f"/api/annotations/{labels[row['task']]}/")
     assert figures(study.report()) == ([(6, 4), (0, 0)], {})
     for task in study.ids[:2]:
         study.label(task, "Positive")
@@ -137,7 +138,7 @@ def test_skips_count_as_they_last_stood(project):
     study.connect()
     cancelled, resumed, taken_back = study.ids
     skip = study.label(cancelled, was_cancelled=True)
-    study.call("DELETE", f"/api/annotations/{skip}/")
+    delete(study, f"/api/annotations/{skip}/")
     study.label(cancelled, "Positive")
     skip = study.label(resumed, was_cancelled=True)
     study.call("PATCH", f"/api/annotations/{skip}/", {"was_cancelled": False, "result": choices("Negative")})
@@ -172,7 +173,7 @@ def test_label_moved_just_before_another_field_is_shown_counts_once(project, lab
     study.call("POST", f"/api/tasks/{study.ids[1]}/annotations/", body, label_studio.second_person())
     assert figures(study.report()) == ([(2, 1), (0, 0)], {})
     with study.stack.store.claims.hold(f"reconcile:{study.uid}"):
-        study.action("remove_duplicates", study.ids)
+        delete_tasks(study, study.ids, "remove_duplicates")
         show_source(study)
     assert figures(study.report())[1] == {}
 
@@ -182,7 +183,7 @@ def test_deleted_text_keeps_its_arm_when_another_field_is_shown(project):
     study = project([*rows, {"text": "stays", "source": "shop"}])
     study.connect("blind_rate=0.5", "minimum_blind_sample=0")
     was_blind = [task in study.arms()[0] for task in study.ids[:16]]
-    study.action("delete_tasks", study.ids[:16])
+    delete_tasks(study, study.ids[:16])
     study.report()
     show_source(study)
     study.report()

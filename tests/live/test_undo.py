@@ -6,6 +6,7 @@ from playwright.sync_api import expect
 
 from tests.support import choices, eventually
 from tests.support.browser import new_page
+from tests.support.deleting import delete, delete_tasks
 from tests.support.handing_off import LOW_BAR, annotations, by_machine, certify, revoke
 from tests.support.project import Project
 
@@ -38,7 +39,7 @@ def test_undo_keeps_drafts_and_corrections(project):
     assert by_machine(study).keys() == {own_edit, their_edit, corrected}
 
     for task in (own_edit, their_edit):
-        study.call("DELETE", f"/api/drafts/{drafts[task]}/")
+        delete(study, f"/api/drafts/{drafts[task]}/")
     assert "Removed 2 machine labels" in cli("handoff", study.id, "--undo")
     assert [p["task"] for p in study.call("GET", "/api/predictions/", project=study.id)] == [corrected]
     assert "no handoff to undo" in cli("handoff", study.id, "--undo", ok=False)
@@ -48,7 +49,7 @@ def test_undo_finds_the_labels_that_remove_duplicates_has_moved(project):
     study = project([{"text": f"copy {n % 40}"} for n in range(80)])
     machine = {made["id"] for made in handed_off(study).values()}
     by_people = {x["id"] for made in annotations(study).values() for x in made} - machine
-    study.action("remove_duplicates", study.ids)
+    delete_tasks(study, study.ids, "remove_duplicates")
     assert len(study.listed()) == 40
     assert f"Removed {len(machine)} machine labels" in study.stack.cli("handoff", study.id, "--undo")
     assert {x["id"] for made in annotations(study).values() for x in made} == by_people

@@ -34,3 +34,21 @@ def test_program_is_installed_from_inside_a_running_event_loop(tmp_path, monkeyp
             tmp_path / "redis-server/bin/redis-server"
         )
     assert (tmp_path / "redis-server/bin/redis-server").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "taken"),
+    [
+        ("echo Redis server v=6.0.16 sha=00000000:0 malloc=jemalloc-5.2.1 bits=64", False),
+        ("echo Redis server v=6.2.0 sha=00000000:0", True),
+        ("echo Valkey server v=10.0.1 sha=00000000:0", True),
+        ("echo No version is set for redis-server; exit 126", False),
+    ],
+)
+def test_redis_on_path_is_taken_only_if_it_is_new_enough(script, taken, tmp_path, monkeypatch):
+    (program := tmp_path / "bin/redis-server").parent.mkdir()
+    program.write_text(f"#!/bin/sh\n{script}\n")
+    program.chmod(0o700)
+    monkeypatch.setenv("PATH", str(program.parent))
+    ours = programs.cached("redis-server", lambda folder: folder.mkdir()) / "bin/redis-server"
+    assert programs.redis_program() == str(program if taken else ours)

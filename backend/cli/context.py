@@ -16,7 +16,7 @@ from blind_policy.errors import UserError
 lazy from backend.bootstrap import Services
 lazy from backend.environment import Environment
 lazy from backend.local.redis_server import redis_url
-lazy from backend.store import UNAVAILABLE
+lazy from backend.store.fitness import naming_the_cause
 
 
 @contextmanager
@@ -24,9 +24,9 @@ def open_services() -> Iterator[Services]:
     environment, line = Environment(), ProgressLine()
     try:
         with watched_by(line):
-            yield Services(environment, redis_url(environment))
-    except UNAVAILABLE as error:
-        raise UserError(f"Cannot use Redis ({str(error).rstrip('.')}); check REDIS_URL.") from None
+            services = Services(environment, redis_url(environment))
+            with naming_the_cause(services.store.redis):
+                yield services
     finally:
         line.stop()
 

@@ -6,6 +6,7 @@ import socket
 from argparse import Namespace
 from contextlib import ExitStack
 from functools import partial
+from typing import Any
 
 from backend.bootstrap import Services
 from backend.cli.context import open_services
@@ -13,6 +14,8 @@ from backend.environment import Environment
 from backend.local.demo import run_demo
 from backend.local.redis_server import own_redis
 from backend.logs import start_logging
+from backend.store.connection import open_redis
+from backend.store.fitness import require_usable
 from backend.web import server
 from backend.web.app import create_app
 from blind_policy.errors import UserError
@@ -40,6 +43,8 @@ def serve(arguments: Namespace) -> None:
         environment = Environment({**environment.variables, "REDIS_URL": url})
         # A bad variable gets its sentence here; inside gunicorn it would be a traceback.
         Services(environment, url).warm_up()
+        with open_redis(url) as redis:
+            _check_redis(redis)
         log.info("The dashboard is at http://%s:%s; `blind-policy password` prints its password.", host, port)
         build = partial(create_app, environment=environment, worker=not arguments.no_worker)
         server.serve(build, host, port, arguments.processes)
@@ -49,9 +54,16 @@ def worker(arguments: Namespace) -> None:
     start_logging()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with open_services() as services:
+        _check_redis(services.store.redis)
         log.info("Working for %s", services.label_studio.http.url)
         services.warm_up().start_worker()
         signal.pause()
+
+
+def _check_redis(redis: Any) -> None:
+    """A Redis that is down may come back, so only what will never work stops the start."""
+    for fault in require_usable(redis):
+        log.warning("%s", fault)
 
 
 def demo(arguments: Namespace) -> None:

@@ -7,6 +7,7 @@ from backend.cli.context import open_services
 from backend.formats.text import printable
 from backend.projects.doctor import CHECKS
 from backend.reporting.notifications import signing_secret
+from backend.store.fitness import require_usable
 from blind_policy.errors import UserError
 from blind_policy.settings import as_typed, check
 
@@ -45,6 +46,7 @@ def change(arguments: Namespace) -> None:
 
 def doctor(arguments: Namespace) -> None:
     with open_services() as services:
+        require_usable(services.store.redis)
         uid = services.store.studies.uid_of(arguments.project)
         if arguments.prompt is not None:
             prompt = prompt_for(services.store, services.label_studio, uid, arguments.prompt or None)

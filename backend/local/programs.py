@@ -1,10 +1,12 @@
 """Finds a program on PATH, or installs it in the user's cache without root."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 lazy import asyncio
 lazy from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +17,7 @@ lazy import rattler
 lazy from uv import find_uv_bin
 
 from blind_policy.errors import UserError
+lazy from backend.store.fitness import is_new_enough
 
 LABEL_STUDIO_RELEASE = "1.23.2"
 # Label Studio pins libraries that have no build for a later Python.
@@ -23,6 +26,16 @@ _LABEL_STUDIO_PYTHON = "3.13"
 
 def conda_program(name: str, spec: str | None = None) -> str:
     return shutil.which(name) or str(_conda_package(name, spec or name) / "bin" / name)
+
+
+def redis_program() -> str:
+    """One on PATH is passed over if it is too old, or does not run."""
+    if found := shutil.which("redis-server"):
+        with suppress(OSError, subprocess.SubprocessError):
+            said = subprocess.check_output([found, "--version"], stderr=subprocess.DEVNULL, timeout=30)
+            if (version := re.search(rb" v=(\d+\.\d+)", said)) and is_new_enough(version[1].decode()):
+                return found
+    return str(_conda_package("redis-server", "redis-server") / "bin" / "redis-server")
 
 
 def _conda_package(name: str, spec: str) -> Path:

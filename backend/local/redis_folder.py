@@ -12,7 +12,7 @@ import redis
 from backend.local.file_locks import is_owned
 from backend.local.processes import LOOPBACK, Process, free_port
 from backend.store.connection import open_redis
-lazy from backend.local.programs import conda_program
+lazy from backend.local.programs import redis_program
 
 
 class RedisFolder:
@@ -71,7 +71,7 @@ def start_redis(
         f'bind {LOOPBACK}\nport {port}\nrequirepass {password}\nsave ""\n'
         "appendonly yes\nappendfsync always\nmaxmemory-policy noeviction\n" + more
     )
-    url, command = _address(port, password), [conda_program("redis-server"), str(config)]
+    url, command = _address(port, password), [redis_program(), str(config)]
     process = Process("Redis", command, folder / "redis.log", cwd=folder, inherited=inherited)
     return url, process.wait_until(lambda: pings(url))
 

@@ -16,7 +16,7 @@ from backend.environment import Environment
 from backend.local.file_locks import is_owned, is_shared, open_lock, share
 from backend.local.redis_folder import RedisFolder, pings, start_redis
 from blind_policy.errors import UserError
-lazy from backend.local.programs import conda_program
+lazy from backend.local.programs import redis_program
 
 __all__ = ["own_redis", "redis_url", "start_redis"]
 
@@ -50,7 +50,7 @@ def own_redis(path: Path) -> Iterator[str]:
     path.mkdir(mode=0o700, parents=True, exist_ok=True)
     folder = RedisFolder(path)
     # Installed here, because the keeper has no terminal on which to show progress or a failure.
-    conda_program("redis-server")
+    redis_program()
     with ExitStack() as using:
         # A fork shares the lock, so gunicorn's workers, which leave through here too, do not stop Redis.
         using.callback(_await_stop, folder)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 
 from msgspec.structs import replace
 
@@ -14,8 +15,7 @@ from backend.label_studio.note import without_tag
 from backend.label_studio.payloads import Project
 from backend.projects.connecting import UNCERTAINTY_SAMPLING, install, samples_unevenly
 from backend.projects.probing import await_probe, findings_of
-from backend.store import Store
-from backend.store.connection import primaries
+from backend.store import UNAVAILABLE, Store, fitness
 from backend.store.records import REPAIR, Diagnosis, Finding, Link
 from backend.suggesters.versions import answerable
 from backend.sync.reconcile import reconcile
@@ -35,8 +35,7 @@ CHECKS = frozendict(
     sampling="Sampling treats both arms alike",
     foreign_predictions="No blind task has a prediction from elsewhere",
     handoff="No task that was handed off is still served",
-    redis_persistence="Redis keeps an append-only file",
-    redis_eviction="Redis evicts nothing",
+    **fitness.CHECKS,
     events="Every webhook could be applied",
     worker="A worker is running",
     model="The model answers",
@@ -51,7 +50,15 @@ def diagnose(store: Store, studio: LabelStudio, uid: str, afresh: bool = True) -
     link = store.records.find(uid, Link)
     if not study.connected or link is None:
         raise UserError(f"Project {study.project} is disconnected; run `blind-policy connect` first.")
-    checked = list(CHECKS)
+    faults, sound = fitness.examine(store.redis)
+    in_redis = [Finding(f.check, f"{f.problem}.", f"{f.fix[:1].upper()}{f.fix[1:]}.") for f in faults]
+    if "redis_writes" not in sound:
+        # Every other check writes.
+        diagnosis = Diagnosis(store.now(), in_redis, sound)
+        with suppress(*UNAVAILABLE):
+            _keep(store, study, diagnosis)
+        return diagnosis
+    checked = [check for check in CHECKS if check in sound or check not in fitness.CHECKS]
     try:
         reconcile(store, studio, uid)
         findings = list(_in_label_studio(store, studio, store.studies.get(uid), link))
@@ -60,18 +67,26 @@ def diagnose(store: Store, studio: LabelStudio, uid: str, afresh: bool = True) -
         fix = "Check LABEL_STUDIO_URL and LABEL_STUDIO_API_KEY."
         fix = "If it was deleted, back the study up and delete it." if gone else fix
         findings = [Finding("label_studio", str(error), fix)]
-        checked = checked[checked.index("redis_persistence") :]
+        checked = checked[checked.index("redis_version") :]
     by_worker, unchecked = _by_worker(store, study, afresh)
     known = {finding.check for finding in findings}
-    findings += [*_in_redis(store), *(finding for finding in by_worker if finding.check not in known)]
+    findings += [
+        *in_redis,
+        *_of_events(store),
+        *(finding for finding in by_worker if finding.check not in known),
+    ]
     for finding in findings:
         finding.fix = finding.fix.replace("PROJECT", str(study.project))
     failed = {finding.check for finding in findings} | unchecked
     diagnosis = Diagnosis(store.now(), findings, [check for check in checked if check not in failed])
-    store.records.save(uid, diagnosis)
-    if study.settings.notify_url:
-        store.jobs.schedule("notify", uid)
+    _keep(store, study, diagnosis)
     return diagnosis
+
+
+def _keep(store: Store, study: Study, diagnosis: Diagnosis) -> None:
+    store.records.save(study.uid, diagnosis)
+    if study.settings.notify_url:
+        store.jobs.schedule("notify", study.uid)
 
 
 def repair(store: Store, studio: LabelStudio, uid: str) -> list[str]:
@@ -156,14 +171,7 @@ def _of_config(study: Study) -> Iterator[Finding]:
         yield Finding("label_config", str(error), fix)
 
 
-def _in_redis(store: Store) -> Iterator[Finding]:
-    servers = [server.info() for server in primaries(store.redis)]
-    if not all(info.get("aof_enabled") for info in servers):
-        problem = "Redis keeps no append-only file, so a crash would lose pins and first labels."
-        yield Finding("redis_persistence", problem, "Set `appendonly yes` and `appendfsync always` in Redis.")
-    if any(info.get("maxmemory_policy", "noeviction") != "noeviction" for info in servers):
-        problem = "Redis may evict keys when it is full, which would lose studies."
-        yield Finding("redis_eviction", problem, "Set `maxmemory-policy noeviction` in Redis.")
+def _of_events(store: Store) -> Iterator[Finding]:
     if count := store.events.set_aside():
         problem = f"{count:,} webhooks kept failing and were set aside; the backend's log says why."
         yield Finding("events", problem, safe=True)

@@ -10,6 +10,7 @@ from redis.connection import parse_url
 from redis.exceptions import RedisClusterException
 from redis.retry import Retry
 
+from backend.store.failures import Unconfirmed, cause_of
 from blind_policy.errors import UserError
 
 UNAVAILABLE = (RedisError, RedisClusterException)
@@ -21,25 +22,49 @@ _OPTIONS: dict[str, Any] = {
     "socket_timeout": 2,
     "retry": Retry(NoBackoff(), 0),
 }
-_REPLICA_MILLISECONDS = 1000
+# These change the shape of what is sent or returned. Without `protocol`, the client speaks RESP3 if it can.
+_RESHAPING = ("decode_responses", "encoding", "encoding_errors", "legacy_responses", "protocol")
+REPLICA_MILLISECONDS = 1000
 
 
 def open_redis(url: str) -> Any:
     scheme, _, rest = url.partition("://")
     scheme, _, layout = scheme.partition("+")
+    rest = _without_reshaping(rest)
     try:
         if layout == "sentinel":
-            return _through_sentinel(scheme, rest)
+            return _tried(_through_sentinel(scheme, rest))
         if layout == "cluster":
             return RedisCluster.from_url(f"{scheme}://{rest}", max_connections=1000, **_OPTIONS)
-        return Redis.from_url(url, max_connections=10_000, **_OPTIONS)
-    except RedisClusterException:
-        raise UserError("Cannot reach a Redis Cluster at REDIS_URL.") from None
+        if layout:
+            raise ValueError
+        return _tried(Redis.from_url(f"{scheme}://{rest}", max_connections=10_000, **_OPTIONS))
+    except UNAVAILABLE as error:
+        raise UserError("{}; {}.".format(*cause_of(error))) from None
+    except TypeError:
+        # The option is not named, since it could be the end of a password that holds a question mark.
+        raise UserError(
+            "REDIS_URL has an unknown option after its `?`; those for TLS need rediss://."
+        ) from None
     except ValueError:
         raise UserError(
             "REDIS_URL must look like redis://host:6379/0, redis+cluster://host:6379 or "
             "redis+sentinel://host:26379,host:26379/NAME."
         ) from None
+
+
+def _without_reshaping(address: str) -> str:
+    """`protocol=2` stays, since its replies have the usual shape and some proxies need it."""
+    address, _, query = address.partition("?")
+    kept = [one for one in query.split("&") if one == "protocol=2" or one.partition("=")[0] not in _RESHAPING]
+    return f"{address}?{'&'.join(kept)}"
+
+
+def _tried(redis: Any) -> Any:
+    """The client would look at its options only when it first connects."""
+    pool = redis.connection_pool
+    pool.connection_class(**pool.connection_kwargs)
+    return redis
 
 
 def _through_sentinel(scheme: str, rest: str) -> Any:
@@ -69,6 +94,10 @@ def primaries(redis: Any, key: str | None = None) -> list[Any]:
     return [cluster.get_redis_connection(node) for node in nodes]
 
 
+def replica_count(info: dict[str, Any]) -> int:
+    return int(info.get("connected_slaves", 0))
+
+
 class Replicas:
     """Replication is asynchronous, so a failover could forget an exposure whose answer had already left."""
 
@@ -80,13 +109,13 @@ class Replicas:
         """Returns once a replica, if there is any, has the first `writes` writes of the hash `key`."""
         until, present = self._known.get(key, (0, False))
         if time.monotonic() > until:
-            present = primaries(self._redis, key)[0].info("replication").get("connected_slaves", 0) > 0
+            present = replica_count(primaries(self._redis, key)[0].info("replication")) > 0
             self._known[key] = time.monotonic() + 1, present
         if not present:
             return
         # WAIT covers only its own connection's writes, so it follows one more, which replicates last.
         script = "return redis.call('EXISTS', KEYS[1]) == 1 and redis.call('HINCRBY', KEYS[1], 'writes', 1)"
         together = primaries(self._redis, key)[0].pipeline(transaction=False)
-        count, copies = together.eval(script, 1, key).wait(1, _REPLICA_MILLISECONDS).execute()
+        count, copies = together.eval(script, 1, key).wait(1, REPLICA_MILLISECONDS).execute()
         if not copies or (count or 0) <= writes:
-            raise RedisError("no replica confirmed the write")
+            raise Unconfirmed("no replica confirmed the write")

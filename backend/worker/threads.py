@@ -11,6 +11,7 @@ from functools import partial
 from backend.label_studio import LabelStudioError
 from backend.store import UNAVAILABLE, Store
 from backend.store.events import Event
+from backend.store.failures import why_withheld
 from backend.store.jobs import Job, JobType
 from backend.store.studies import NoStudy
 from backend.sync.intake import observe
@@ -58,7 +59,7 @@ class Worker:
             yield
         except UNAVAILABLE as error:
             if self._caught_up:
-                log.error("Redis is unreachable, so every suggestion is withheld: %s", error)
+                log.error("%s", why_withheld(error))
             # Webhooks are refused meanwhile, and Label Studio does not send them again.
             self._caught_up = False
         except UserError as error:

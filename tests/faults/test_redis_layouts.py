@@ -8,9 +8,11 @@ import pytest
 from redis import Redis
 
 from backend.local.processes import Process, free_port
-from backend.local.programs import conda_program
+from backend.local.programs import conda_program, redis_program
 from backend.local.redis_server import start_redis
 from backend.store.backup import restore_backup, write_backup
+from backend.store.connection import open_redis
+from backend.store.fitness import CHECKS, examine
 from tests.support import eventually
 from tests.support.stack import Stack, no_label_studio
 from tests.support.wire import WireStudy, task
@@ -59,6 +61,12 @@ def test_cluster(layout, tmp_path):
         redis.execute_command("CLUSTER", "MEET", "127.0.0.1", nodes[0][0], buses[0])
     eventually(lambda: all(redis.cluster("info")["cluster_state"] == "ok" for _, redis, _ in nodes))
     stack = layout.stack(f"redis+cluster://:pw@127.0.0.1:{nodes[0][0]}")
+    assert examine(stack.store.redis) == ([], list(CHECKS))
+    for _, redis, _ in nodes:
+        redis.config_set("appendfsync", "no")
+        assert [fault.check for fault in examine(stack.store.redis).faults] == ["redis_sync"]
+        redis.config_set("appendfsync", "always")
+    assert "redis+cluster://" in str(examine(nodes[0][1]).faults + examine(nodes[1][1]).faults)
     studies = []
     while not all(redis.keys("bp:*:tasks") for _, redis, _ in nodes):
         assert len(studies) < 40
@@ -93,7 +101,7 @@ def test_sentinel_failover_loses_no_exposure(layout, tmp_path):
         "sentinel auth-pass main pw\nsentinel down-after-milliseconds main 500\nsentinel "
         "failover-timeout main 3000\n"
     )
-    command = [conda_program("redis-server"), tmp_path / "sentinel.conf", "--sentinel"]
+    command = [redis_program(), tmp_path / "sentinel.conf", "--sentinel"]
     sentinel = layout.enter_context(Process("Sentinel", command, tmp_path / "sentinel.log"))
     sentinel.wait_until(lambda: "+slave" in sentinel.log.read_text())
     addresses = f"127.0.0.1:{free_port()},127.0.0.1:{watcher}"
@@ -138,5 +146,6 @@ def test_tls_with_a_password(layout, tmp_path):
         capture_output=True,
     )
     layout.node(f"tls-port {port}\ntls-cert-file {certificate}\ntls-key-file {key}\ntls-auth-clients no\n")
+    assert "not trusted" in str(examine(open_redis(f"rediss://:pw@127.0.0.1:{port}")).faults[0])
     stack = layout.stack(f"rediss://:pw@127.0.0.1:{port}/0?ssl_ca_certs={certificate}")
     assert run_a_study(stack).report()["tasks"] == 40

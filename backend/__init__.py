@@ -5,6 +5,7 @@ from typing import Any
 lazy from flask import Flask
 
 lazy from backend.notebook import Project, StudyFile
+lazy from backend.system_proxies import settle_proxies
 lazy from backend.web.app import create_app
 lazy from blind_policy.errors import UserError
 
@@ -16,4 +17,6 @@ def init_app(model_class: type[Any] | None = None, **options: Any) -> Flask:
 
     `model_class` is a `LabelStudioMLBase` subclass that answers in place of the LLM, built with `options`.
     """
+    # `gunicorn --preload` forks after this, and may not have read our gunicorn.conf.py.
+    settle_proxies()
     return create_app(model_class, options)

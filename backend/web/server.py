@@ -7,6 +7,7 @@ from flask import Flask
 from gunicorn.app.base import BaseApplication
 
 from backend.answering.suggestions import WAITING_REQUESTS
+from backend.system_proxies import settle_proxies
 
 OPTIONS: dict[str, Any] = {
     "worker_class": "gthread",
@@ -29,4 +30,5 @@ def serve(build: Callable[[], Flask], host: str, port: int, processes: int) -> N
         def load(self) -> Flask:
             return build()
 
+    settle_proxies()
     Server().run()

@@ -1,12 +1,16 @@
 """What the environment variables say. An empty variable counts as unset, as Compose passes them so."""
 
 import os
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from platformdirs import user_data_path
 
 from blind_policy.errors import UserError
+
+_ADDRESSES = "LABEL_STUDIO_URL", "OPENAI_BASE_URL"
+_LOOPBACK = re.compile(r"(?i)^(https?://(?:[^/]*@)?)(?:localhost|127\.0\.0\.1|0\.0\.0\.0|\[::1\])(?=[:/?]|$)")
 
 
 @dataclass(frozen=True)
@@ -15,7 +19,11 @@ class Environment:
     variables: dict[str, str] = field(default_factory=lambda: dict(os.environ), repr=False)
 
     def get(self, name: str) -> str:
-        return self.variables.get(name, "").strip()
+        value = self.variables.get(name, "").strip()
+        # In a container `localhost` is the container itself, and not the machine that the user meant.
+        if name in _ADDRESSES and (host := self.get("BLIND_POLICY_LOCALHOST")):
+            return _LOOPBACK.sub(lambda found: found[1] + host, value)
+        return value
 
     @property
     def home(self) -> Path:

@@ -12,6 +12,8 @@ x-service: &service
     - host.docker.internal:host-gateway
   environment:
     REDIS_URL: redis://redis:6379/0
+    # Stands in for `localhost` in LABEL_STUDIO_URL and OPENAI_BASE_URL, which would be the container itself.
+    BLIND_POLICY_LOCALHOST: host.docker.internal
     LABEL_STUDIO_URL: ${LABEL_STUDIO_URL:-http://label-studio.internal:8080}
     LABEL_STUDIO_PUBLIC_URL: ${LABEL_STUDIO_PUBLIC_URL:-${LABEL_STUDIO_URL:-http://localhost:8080}}
     LABEL_STUDIO_API_KEY: ${LABEL_STUDIO_API_KEY:-}

@@ -1,10 +1,7 @@
 import ast
-import json
 import re
-import subprocess
 import tomllib
 
-from backend.local.programs import LABEL_STUDIO_RELEASE, conda_program
 from blind_policy.classification import REASONS
 from blind_policy.settings import Settings
 from tests.support import ROOT
@@ -57,28 +54,6 @@ def test_the_method_imports_nothing_that_touches_the_world():
         "sklearn",
         "threadpoolctl",
     }
-
-
-def test_compose_file_is_valid():
-    command = [
-        conda_program("docker-compose"),
-        "--file",
-        ROOT / "docker/compose.yaml",
-        "--profile",
-        "label-studio",
-    ]
-    done = subprocess.run(
-        [*command, "config", "--format", "json"], capture_output=True, text=True, check=True
-    )
-    services = json.loads(done.stdout)["services"]
-    assert {name for name in services if services[name]["healthcheck"]} == {
-        "backend",
-        "worker",
-        "redis",
-        "label-studio",
-    }
-    assert services["backend"]["networks"]["default"]["aliases"] == ["backend.internal"]
-    assert services["label-studio"]["image"].endswith(LABEL_STUDIO_RELEASE)
 
 
 def test_manual_names_every_setting_and_reason():

@@ -1,14 +1,15 @@
 # Build from the repository's root: docker build -f docker/Dockerfile .
 FROM python:3.15-slim
 
-ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore
+ENV PYTHONUNBUFFERED=1 PIP_NO_CACHE_DIR=1 PIP_ROOT_USER_ACTION=ignore UV_NO_CACHE=1 UV_COMPILE_BYTECODE=1
 WORKDIR /src
 COPY requirements.txt .
-RUN pip install -r requirements.txt
+# pip refuses gepa, which runs on Python 3.15 but declares an upper bound below it.
+RUN pip install uv && uv pip install --python "$(command -v python)" -r requirements.txt
 COPY pyproject.toml README.md ./
 COPY blind_policy blind_policy
 COPY backend backend
-RUN pip install --no-deps . && useradd --uid 10001 --create-home app
+RUN uv pip install --python "$(command -v python)" --no-deps . && useradd --uid 10001 --create-home app
 
 USER 10001
 WORKDIR /home/app

@@ -16,8 +16,8 @@ from backend.environment import Environment
 from backend.local.processes import Process, answers
 from backend.local.programs import LABEL_STUDIO_RELEASE, conda_program
 from tests.faults.test_redis_layouts import run_a_study
-from tests.support import ROOT
-from tests.support.stack import BIN, Stack, no_label_studio
+from tests.support import ROOT, eventually
+from tests.support.stack import Stack, no_label_studio
 
 MANUAL = (ROOT / "docs/operations.md").read_text()
 
@@ -88,11 +88,10 @@ def build(root):
     context = {rule[1:] for rule in rules if rule.startswith("!")}
     ignored = shutil.ignore_patterns(*(rule.removeprefix("**/") for rule in rules if rule[0] != "!"))
     assert first == "*"
-    subprocess.run([BIN / "uv", "venv", "--quiet", "--python", sys.executable, root / "usr"], check=True)
-    # uv installs the same packages as pip, from its cache. A test may not add a user to the machine.
-    uv = shlex.quote(str(BIN / "uv"))
-    tools = f'pip() {{ {uv} --no-config --quiet pip "$@"; }}; useradd() {{ echo "$@" > "$USERS"; }}; '
-    variables = os.environ | {"VIRTUAL_ENV": str(root / "usr"), "USERS": str(root / "users")}
+    subprocess.run([sys.executable, "-m", "venv", root / "usr"], check=True)
+    # A test may not add a user to the machine.
+    tools = 'useradd() { echo "$@" > "$USERS"; }; '
+    variables = os.environ | {"PATH": f"{root}/usr/bin:{os.defpath}", "USERS": str(root / "users")}
     image, folder = {}, root
     text = (ROOT / "docker/Dockerfile").read_text().replace("\\\n", "")
     for step, rest in re.findall(r"(?m)^([A-Z]+) (.*)", text):
@@ -139,8 +138,8 @@ def test_image_serves_a_study_from_only_the_files_that_it_copies(tmp_path, model
         assert not healthy(own_check)
         with start("backend", "--port", image["EXPOSE"]) as backend, start("worker"):
             backend.wait_until(answers(f"{stack.url}/health"))
-            assert healthy(own_check)
-            assert all(healthy(services[name]["healthcheck"]["test"][1:]) for name in ("backend", "worker"))
+            checks = [services[name]["healthcheck"]["test"][1:] for name in ("backend", "worker")]
+            eventually(lambda: all(map(healthy, [own_check, *checks])))
             backend.wait_until(stack.store.jobs.worker_runs)
             run_a_study(stack)
             assert "<form" in httpx.get(stack.url, follow_redirects=True, timeout=60).text

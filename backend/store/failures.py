@@ -7,6 +7,7 @@ is taken from it but the name of a command.
 import re
 
 import redis
+from redis.exceptions import ClusterError, MovedError, RedisClusterException
 from redis.sentinel import MasterNotFoundError
 
 _NOT_ALLOWED = re.compile(r"no permissions to run the '([\w|-]+)' command")
@@ -29,7 +30,6 @@ _BY_WORDS = (
     ("MISCONF", "Redis cannot write to its disk", "see its log"),
     ("NOREPLICAS", "Redis has fewer replicas than min-replicas-to-write", "bring the replicas back"),
     ("DB index is out of range", "Redis has no such database", "correct the number that ends REDIS_URL"),
-    ("Cluster mode is not enabled", "Redis is not a cluster", "take +cluster out of REDIS_URL"),
     ("cluster support disabled", "Redis is not a cluster", "take +cluster out of REDIS_URL"),
     ("VERIFY_FAILED", "Redis's certificate is not trusted", "add ?ssl_ca_certs=FILE to REDIS_URL"),
     ("protected mode", "Redis is in protected mode", "give it a password"),
@@ -41,6 +41,12 @@ _BY_WORDS = (
 
 def cause_of(error: BaseException) -> tuple[str, str]:
     """The cause and its fix, each as part of a sentence."""
+    # A cluster's client wraps what its nodes said, and words every refusal as "not a cluster".
+    wrapped = error.__cause__ or error.__context__
+    if isinstance(error, RedisClusterException) and isinstance(
+        wrapped, redis.RedisError | RedisClusterException
+    ):
+        return cause_of(wrapped)
     if command := denied_command(error):
         return denial([command])
     if command := unknown_command(error):
@@ -51,12 +57,9 @@ def cause_of(error: BaseException) -> tuple[str, str]:
     for mark, cause, fix in _BY_WORDS:
         if mark in str(error):
             return cause, fix
-    if isinstance(error, redis.exceptions.MovedError):
+    if isinstance(error, MovedError):
         return "Redis is a cluster", "start REDIS_URL with redis+cluster://"
-    # A cluster's client wraps what its nodes said.
-    if isinstance(error.__cause__, redis.RedisError):
-        return cause_of(error.__cause__)
-    if isinstance(error, redis.ResponseError) and not isinstance(error, redis.exceptions.ClusterError):
+    if isinstance(error, redis.ResponseError) and not isinstance(error, ClusterError):
         return f"Redis refused a command ({error.status_code or 'ERR'})", "see its log"
     return "Redis is unreachable", "check that it runs, and the address in REDIS_URL"
 

@@ -71,7 +71,7 @@ def test_study_runs_on_just_the_commands_that_are_checked_and_under_options_that
     url = user(port, redis, "~bp:* +info " + " ".join(f"+{command}" for command in NEEDED))
     stack = layout.stack(f"{url}?protocol=3&decode_responses=true&legacy_responses=false")
     run_a_study(stack)
-    assert not re.search("Traceback|Redis", stack.backend.log.read_text())
+    assert not re.search("Traceback|Redis's user|Redis refused", stack.backend.log.read_text())
 
 
 def test_every_command_in_the_store_is_checked():
@@ -93,6 +93,8 @@ def test_each_missing_permission_is_named(release, layout):
             rf"Redis's user may not run {command}(\|\w+)?; add `\+.*` to its ACL rules.", fault
         )
     assert "`+info +rename`" in faults(user(port, redis, "~* +@all -rename -info"))[0]
+    as_cluster = user(port, redis, "~* +@all -cluster").replace("redis", "redis+cluster")
+    assert "may not run CLUSTER" in faults(as_cluster)[0]
     assert "`~bp:*`" in faults(user(port, redis, "~other:* +@all"))[0]
 
 

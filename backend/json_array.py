@@ -10,6 +10,7 @@ import msgspec
 _BLOCK = 1 << 18
 _TAIL = 1 << 14
 _FIRST_KEYS = re.compile(rb'\s*\[\s*(\{\s*"[^"]*"\s*:)(?:[^,{\["]*,\s*("[^"]*"))?')
+_NOT_JSON = re.compile(rb"NaN|Infinity|//|/\*|```")
 
 
 def read_array[T](file: IO[bytes], item: type[T]) -> Iterator[list[T]]:
@@ -37,4 +38,12 @@ def read_array[T](file: IO[bytes], item: type[T]) -> Iterator[list[T]]:
             yield items
         else:
             block, size = block + more, size * 2
-    yield decode(block)
+    try:
+        items = decode(block)
+    except msgspec.DecodeError as error:
+        # Python's own `json` writes NaN, and msgspec gives only a position in this block.
+        at = re.search(r"\(byte (\d+)\)$", str(error))
+        if not (at and (found := _NOT_JSON.search(block, max(0, int(at[1]) - 1), int(at[1]) + 9))):
+            raise
+        raise msgspec.DecodeError(f"JSON does not allow {found[0].decode()}") from None
+    yield items

@@ -4,12 +4,13 @@ from math import isfinite
 from typing import IO
 
 from backend.datasets.rows import read_rows
-from backend.datasets.spelling import Spellings, plainly
+from backend.datasets.spelling import Spellings, composed, loosely, plainly
 from blind_policy.certification.partial.sheet import Case
 from blind_policy.errors import UserError
 from blind_policy.words import hash_words
 
 _MOST_ROWS = 500_000
+_TOTALS = ("total", "totals", "grand total", "sum")
 
 
 def read_labelled(file: IO[bytes]) -> tuple[list[Case], list[frozenset[str]]]:
@@ -17,9 +18,11 @@ def read_labelled(file: IO[bytes]) -> tuple[list[Case], list[frozenset[str]]]:
     cases: list[Case] = []
     truths, spellings = [], Spellings()
     for line, cells in read_rows(file, ["human_label", "model_label"], ["confidence", "text"]):
-        human, model, confidence, text = cells
+        human, model, confidence, text = map(composed, cells)
         if not human:
             raise UserError(f"Line {line} has no human_label; a replay needs one on every row.")
+        if not model and loosely(human) in _TOTALS:
+            raise UserError(f"Line {line} is a row of totals; remove it.")
         if len(cases) == _MOST_ROWS:
             raise UserError(
                 f"A replay takes at most {_MOST_ROWS:,} rows; give it a random part of the table."

@@ -30,6 +30,7 @@ lazy from blind_policy.certification.partial.replay import Replay, replay
 lazy from blind_policy.finishing.shares import CorpusEstimate
 
 _EXPORT_JSON = "export the project as JSON instead"
+_MEND = "correct that, or export it again"
 _COMMENTED_JSON = re.compile(rb"(?:(?://|#)[^\n]*+\s*+|(?>/\*.*?\*/)\s*+)++(?:\[\s*)?\{", re.DOTALL)
 
 
@@ -47,11 +48,11 @@ def opened(stored: Path, name: str = "") -> Iterator[IO[bytes]]:
         fault, _, place = str(error).partition(" - at ")
         last = re.findall(r"\.(\w+)", place)[-1:]
         field = f"{fault} for `{last[0]}`" if last else fault
-        raise UserError(f"{path} is not a Label Studio JSON export ({field}); {_EXPORT_JSON}.") from None
+        raise UserError(f"{path} is not in Label Studio's JSON format ({field}); {_MEND}.") from None
     except (msgspec.DecodeError, EOFError, zlib.error, gzip.BadGzipFile) as error:
-        cut_off = isinstance(error, EOFError) or "truncated" in str(error)
-        fault = "truncated" if cut_off else f"damaged ({str(error).partition(' (byte')[0]})"
-        raise UserError(f"{path} is {fault}; export or download it again.") from None
+        if isinstance(error, EOFError) or "truncated" in str(error):
+            raise UserError(f"{path} is truncated; export or download it again.") from None
+        raise UserError(f"{path} is damaged ({str(error).partition(' (byte')[0]}); {_MEND}.") from None
     except UnicodeError:
         raise UserError(
             f'{path} is not UTF-8 text; save it as UTF-8, which a spreadsheet calls "CSV UTF-8".'
@@ -129,5 +130,5 @@ def is_table(path: Path | str, file: IO[bytes]) -> bool:
     if _COMMENTED_JSON.match(start):
         raise UserError(f"{path} starts with a comment, which JSON does not allow; remove it.")
     if start.startswith(b"{"):
-        raise UserError(f"{path} is not a list of tasks; {_EXPORT_JSON}.")
+        raise UserError(f"{path} is not a list of tasks or predictions; put them all in one JSON array.")
     return start[:1] != b"[" or start[1:].lstrip()[:1].isalpha()

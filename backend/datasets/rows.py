@@ -11,6 +11,7 @@ from typing import IO
 from blind_policy.errors import UserError
 
 _HEADER_WITHIN = 50
+_JSON_START = re.compile(r'\s*(```json|\[\s*($|\{|\])|\{\s*($|"))')
 
 
 def read_rows(
@@ -65,8 +66,11 @@ def _names(cells: list[str]) -> list[str]:
 def _find_header(text: IO[str], columns: Sequence[Sequence[str]]) -> tuple[int, str, list[str]]:
     """The header's line number, its separator and its names. A title may stand above it."""
     best: list[str] = []
+    json_at = 0
     known = {"annotation_id"}.union(*columns)
     for number, line in enumerate(islice(iter(lambda: text.readline(100_000), ""), _HEADER_WITHIN), 1):
+        if not json_at and _JSON_START.match(line):
+            json_at = number
         for delimiter in ",;\t|":
             names = _names(
                 next(csv.reader([line.rstrip("\r\n")], delimiter=delimiter, skipinitialspace=True), [])
@@ -74,6 +78,8 @@ def _find_header(text: IO[str], columns: Sequence[Sequence[str]]) -> tuple[int, 
             if all(set(spellings) & set(names) for spellings in columns):
                 return number, delimiter, names
             best = max(best, names, key=lambda found: len(known.intersection(found)))
+    if json_at and not known.intersection(best):
+        raise UserError(f"JSON starts on line {json_at}, with other text before it; keep only the JSON.")
     if "annotation_id" in best and "condition" not in best:
         raise UserError(
             "This is Label Studio's CSV export, which drops every trace of a suggestion; export the "

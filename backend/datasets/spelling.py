@@ -9,6 +9,11 @@ from blind_policy.errors import UserError
 _WHOLE_NUMBER = re.compile(r"(-?\d+)[.,]0+")
 
 
+def composed(name: str) -> str:
+    """Unicode has two encodings of an accent, which no reader can tell apart."""
+    return normalize("NFC", name)
+
+
 def plainly(name: str) -> str:
     """A data frame writes 1 as 1.0 in any column that has a gap."""
     name = normalize("NFKC", name)

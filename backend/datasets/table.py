@@ -6,11 +6,10 @@ from collections.abc import Iterable, Iterator
 from itertools import groupby
 from sys import intern
 from typing import IO, NamedTuple, cast
-from unicodedata import normalize
 
 from backend.datasets.outside import outside_study
 from backend.datasets.rows import read_rows
-from backend.datasets.spelling import Spellings, plainly
+from backend.datasets.spelling import Spellings, composed, plainly
 from blind_policy.cells import Cells, Tally, TasksCell
 from blind_policy.classification import Kind, Outcome
 from blind_policy.controls.choices import Choices
@@ -66,10 +65,10 @@ def _items(file: IO[bytes]) -> Iterator[list[tuple[_Row, str]]]:
     spellings = Spellings()
     for line, (item, annotator, *cells) in read_rows(file, COLUMNS, [_VERSION]):
         if (row := known.get(said := tuple(cells))) is None:
-            row = known[said] = _read_row(line, spellings, *said)
+            row = known[said] = _read_row(line, spellings, cells)
         if not item:
             raise UserError(f"Line {line}: the item is empty; fill it in on every row.")
-        spellings.check(line, "annotator", annotator := intern(normalize("NFC", annotator)))
+        spellings.check(line, "annotator", annotator := intern(composed(annotator)))
         # Letter case can be all that tells two generated ids apart.
         items.append(numbers.setdefault(plainly(item), len(numbers)))
         rows.append(row)
@@ -80,8 +79,9 @@ def _items(file: IO[bytes]) -> Iterator[list[tuple[_Row, str]]]:
         yield [(rows[place], annotators[place]) for place in places]
 
 
-def _read_row(line: int, spellings: Spellings, condition: str, human: str, model: str, version: str) -> _Row:
-    condition, version = condition.lower(), normalize("NFC", version)
+def _read_row(line: int, spellings: Spellings, cells: list[str]) -> _Row:
+    condition, human, model, version = map(composed, cells)
+    condition = condition.lower()
     if condition not in _CONDITIONS:
         raise UserError(f"Line {line}: the condition must be blind or shown, not {condition[:40]!r}.")
     spellings.check(line, "label", human, model)

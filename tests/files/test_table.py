@@ -5,6 +5,7 @@ import subprocess
 
 import pytest
 
+from backend.datasets.labelled_table import read_labelled
 from backend.datasets.reading import report_file
 from backend.formats import render
 from blind_policy.errors import UserError
@@ -107,7 +108,7 @@ def test_command_needs_no_redis(tmp_path):
     assert json.loads(done.stdout)["handoff"]["status"] == "not_started" and not (tmp_path / "redis").exists()
 
 
-@pytest.mark.parametrize("labels", ["1.0,1", "caf\u00e9,cafe\u0301"])
+@pytest.mark.parametrize("labels", ["1.0,1", "A,\uff21"])
 def test_two_spellings_of_what_may_be_one_label_are_refused(labels, tmp_path):
     (tmp_path / "t.csv").write_text(f"item,annotator,condition,human_label,model_label\n1,a,blind,{labels}\n")
     with pytest.raises(UserError, match="spell them alike"):
@@ -132,6 +133,18 @@ def test_item_is_one_however_its_number_is_written(report):
 def test_annotator_is_one_however_an_accent_is_encoded(report):
     rows = [[1, name, "blind", "a", "a"] for name in ("Zo\u00e9", "Zoe\u0301")]
     assert report(text(rows)).excluded == {"repeat_label": 1}
+
+
+def test_label_is_one_however_an_accent_is_encoded(report):
+    table = text([[1, "p", "blind", "caf\u00e9", "cafe\u0301"]])
+    assert report(table).blind.agree == 1
+    (case,), (truth,) = read_labelled(io.BytesIO(table.encode()))
+    assert case.classes == truth == {"caf\u00e9"}
+
+
+def test_row_of_totals_is_no_label_to_replay():
+    with pytest.raises(UserError, match="Line 3 is a row of totals"):
+        read_labelled(io.BytesIO(b"human_label,model_label,confidence\nTotal,Total,0.5\nTotal,,0.5"))
 
 
 def test_rows_of_an_item_may_lie_anywhere(report):

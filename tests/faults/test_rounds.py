@@ -92,7 +92,8 @@ def test_partial_round_is_certified_handed_over_proved_audited_and_undone(new_st
 
 
 def test_rare_class_survives_the_handoff_and_a_protected_one_is_in_the_claim(new_study):
-    study = new_study(corpus(3, 1200, 0.99, rare=0.06), protect="neutral")
+    # The claim may be false by chance. Where every rare text gives itself away, the round has a wide margin.
+    study = new_study(corpus(3, 1200, 0.99, rare=0.06, signal=1), protect="neutral")
     with pytest.raises(UserError, match="'neutral', which is no class"):
         study.certify()
     study.stack.cli("set", 1, f"protect={RARE}")

@@ -9,7 +9,8 @@ from blind_policy.study import Study
 
 
 def unassisted(study: Study, task: Task) -> list[tuple[Label, Outcome]]:
-    if not task.labels:
+    # Most labels of a study began as a suggestion, and classifying them would only confirm that.
+    if all(label.given and label.given.prefilled for label in task.labels):
         return []
     return [pair for pair in zip(task.labels, classify(study, task), strict=True) if pair[1].unassisted]
 

@@ -53,7 +53,7 @@ def is_leftover(study: Study, task: Task) -> bool:
 
 def next_population(study: Study, tasks: Iterable[Task]) -> list[Task]:
     """Leftovers get another round only when there is no new batch, whose round they would spoil."""
-    tasks = [*tasks]
+    tasks = [task for task in tasks if task.twins or joins_population(task)]
     batch = population_of(tasks, lambda task: joins_population(task) and not is_leftover(study, task))
     return batch if len(batch) >= SMALLEST_POPULATION else population_of(tasks)
 

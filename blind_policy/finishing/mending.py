@@ -3,16 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from itertools import accumulate
+from math import prod
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.json import encode
 lazy import numpy as np
 
 from blind_policy.certification.partial.ranking import Ranking
 from blind_policy.classification import Outcome, classify
 from blind_policy.estimates import Interval
 from blind_policy.exposure import may_disclose
-from blind_policy.ledger import Task
+from blind_policy.ledger import Answer, Label, Task
 from blind_policy.report.model import Figures
 from blind_policy.rescoring import scoring
 from blind_policy.study import Study
@@ -99,8 +101,13 @@ def _chances(
     form, rule = study.versions[version].form, study.settings.rule
     tasks = [(task, outcomes) for task, outcomes in labelled if version in task.answers]
     answers = [task.answers[version] for task, _ in tasks]
+    said = [encode(answer.result) for answer in answers]
+    classes = {
+        name: "|".join(sorted(form.classes(answer.result, rule)))
+        for name, answer in dict(zip(said, answers, strict=True)).items()
+    }
     ranking = Ranking(
-        ["|".join(sorted(form.classes(answer.result, rule))) for answer in answers],
+        [classes[name] for name in said],
         [answer.stated if answer.confidence is None else answer.confidence for answer in answers],
         [task.words for task, _ in tasks],
     )
@@ -123,16 +130,19 @@ def _chances(
         turned = expected[person] - seen[person] + _PRIOR * team
         return min(1.0, max(0.01, turned / (expected[person] + _PRIOR)))
 
+    def matches(label: Label, outcome: Outcome, answer: Answer) -> bool:
+        compared = outcome.answer == answer and outcome.result == label.last.result
+        return outcome.agrees if compared else form.agree(label.last.result, answer.result, rule)
+
     found = []
     for (task, outcomes), risk, answer in zip(tasks, risks, answers, strict=True):
         given = [
             (x, o) for x, o in zip(task.labels, outcomes, strict=True) if not (x.deleted or x.last.skipped)
         ]
         if given and all(
-            o.kind == "shown" and o.version == version and form.agree(x.last.result, answer.result, rule)
-            for x, o in given
+            o.kind == "shown" and o.version == version and matches(x, o, answer) for x, o in given
         ):
-            turned = risk * float(np.prod([follows(label.annotator) for label, _ in given]))
+            turned = risk * prod(follows(label.annotator) for label, _ in given)
             found.append((task, turned / (turned + 1 - risk)))
     return found
 

@@ -6,6 +6,7 @@ covers are a part of their own, whose sample is the audit.
 
 from collections import defaultdict
 from collections.abc import Container, Iterable, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from blind_policy.assignment import draw
@@ -22,12 +23,26 @@ MOST_SPOILT = 0.05
 """Of a sample, the share that may have no unassisted label and no way left to get one."""
 
 
-class Unit(NamedTuple):
-    """Twins are drawn together. They have an unassisted `label`, or the task `next` can still get one."""
+class Unit:
+    """Twins are drawn together. They have an unassisted `label`, or the task `next` can still get one.
 
-    tasks: list[Task]
-    label: Result | None
-    next: Task | None
+    Both are worked out on demand, since most units lie beyond the sample.
+    """
+
+    def __init__(self, study: Study, tasks: list[Task]) -> None:
+        self._study, self.tasks = study, tasks
+        tasks.sort(key=lambda task: task.id)
+
+    @cached_property
+    def label(self) -> Result | None:
+        results = (_unassisted(self._study, task) for task in self.tasks)
+        return next((result for result in results if result is not None), None)
+
+    @cached_property
+    def next(self) -> Task | None:
+        # One that was skipped goes to someone else, but the estimate does not wait for that.
+        fresh = (task for task in self.tasks if not task.labels and awaits_label(task))
+        return next(fresh, None) if self.label is None else None
 
     @property
     def spoilt(self) -> bool:
@@ -68,22 +83,12 @@ def frame_of(study: Study, tasks: Iterable[Task], size: int, audits: Container[s
         else:
             left_out += 1
     lots = parts.pop(0, defaultdict(list))
-    units = [_unit(study, lots[lot]) for lot in sorted(lots, key=lambda lot: draw(study, lot))]
+    units = [Unit(study, lots[lot]) for lot in sorted(lots, key=lambda lot: draw(study, lot))]
     strata = [Stratum(units, max(min(size, len(units)), _labelled_start(units)))]
     for _, covered in sorted(parts.items()):
-        own = [_unit(study, covered[key]) for key in sorted(covered, key=lambda key: key not in audits)]
+        own = [Unit(study, covered[key]) for key in sorted(covered, key=lambda key: key not in audits)]
         strata.append(Stratum(own, sum(key in audits for key in covered)))
     return Frame(strata, left_out)
-
-
-def _unit(study: Study, tasks: list[Task]) -> Unit:
-    tasks.sort(key=lambda task: task.id)
-    label = next((found for task in tasks if (found := _unassisted(study, task)) is not None), None)
-    # One that was skipped goes to someone else, but the estimate does not wait for that.
-    following = (
-        None if label is not None else next((t for t in tasks if not t.labels and awaits_label(t)), None)
-    )
-    return Unit(tasks, label, following)
 
 
 def _unassisted(study: Study, task: Task) -> Result | None:

@@ -88,8 +88,8 @@ def estimate_corpus(
             answer = unit.tasks[0].answers.get(study.version)
             said = classes(answer.result) if answer and uses_model else Classes()
             given = _given(unit, answer.result if answer else None) if place < stratum.size else None
-            sizes = Counter[str | None](groups[task.key] for task in unit.tasks if task.key in groups)
-            for group, size in (sizes | Counter({None: len(unit.tasks)})).items():
+            sizes = Counter(groups[t.key] for t in unit.tasks if t.key in groups).items() if groups else ()
+            for group, size in (*sizes, (None, len(unit.tasks))):
                 if given is None:
                     parts[group][number].rest[said] += size
                 else:

@@ -19,8 +19,16 @@ from blind_policy.finishing.sampling import FEWEST
 routes = Blueprint("dataset_page", __name__, url_prefix="/projects/<int:project>/dataset")
 routes.before_request(require_session)
 
+_TASKS_PER_SECOND_OF_REST = 2000
 _TITLES = {"sample": "Draw the sample", "mend": "Ask for second labels", "adjudicate": "List the conflicts"}
 _PAGES = {"sample": "shares", "mend": "anchored", "adjudicate": "dataset"}
+
+
+def _rest(project: int) -> int:
+    """Seconds between the refreshes of a page that reads every task. They would hold suggestions up."""
+    store, uid = services().store, uid_of(project)
+    working = store.records.get(uid, Activity).running
+    return store.tasks.read(uid).totals.tasks // (_TASKS_PER_SECOND_OF_REST * (10 if working else 1))
 
 
 def _common(project: int, operation: str) -> dict[str, Any]:
@@ -59,6 +67,8 @@ def shares(project: int) -> Response:
         found=found,
         document=estimate_document(found),
         size=max(FEWEST, min(size, found.population)),
+        # Grouping takes an export, and each one leaves a file on Label Studio's disk.
+        rest=None if query.by else _rest(project),
         **_common(project, "sample"),
     )
 
@@ -67,7 +77,11 @@ def shares(project: int) -> Response:
 def anchored(project: int) -> Response:
     found = mending(services().store, uid_of(project))
     return show(
-        "dataset_anchored.html", found=found, document=mending_document(found), **_common(project, "mend")
+        "dataset_anchored.html",
+        found=found,
+        document=mending_document(found),
+        rest=_rest(project),
+        **_common(project, "mend"),
     )
 
 

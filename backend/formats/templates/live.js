@@ -19,12 +19,19 @@
     }
   };
 
+  // A page that has to read every task of a study says how many seconds to leave between readings.
+  const restsUntil = (page) => Date.now() + 1000 * (page.getElementById("live")?.dataset.rest ?? 0);
+  let dueAt = restsUntil(document);
+
   const refresh = async (gone) => {
-    const address = shown.size ? location.href : gone.dataset.health;
+    const due = shown.size && Date.now() >= dueAt;
+    const address = due ? location.href : gone.dataset.health;
     const response = await fetch(address, { signal: AbortSignal.timeout(15000) });
     if (response.status >= 500) throw new Error(response.statusText);
-    if (shown.size && (response.redirected || !response.ok)) return location.reload();
+    if (!due) return;
+    if (response.redirected || !response.ok) return location.reload();
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
+    dueAt = restsUntil(page);
     if (!getSelection().isCollapsed) return;
     for (const next of parts(page)) {
       if (next.innerHTML !== shown.get(next.id)) swap(document.getElementById(next.id), next);

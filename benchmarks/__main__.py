@@ -22,6 +22,7 @@ ALL = [
     "bulk",
     "finishing",
     "choosing",
+    "scaling",
 ]
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks")

@@ -22,7 +22,7 @@ def payload(number):
 def large_study(stack, size, labelled=False, **settings):
     """Every task is answered, and every fifth is blind.
 
-    Labels are by 12 simulated annotators, over 60 days.
+    `labelled` may be a share of the tasks. Labels are by 12 simulated annotators, over 60 days.
     """
     study, rng, started = WireStudy(stack.services, stack.url, **settings), random.Random(0), now()
 
@@ -39,7 +39,7 @@ def large_study(stack, size, labelled=False, **settings):
         record.answers[state.version] = Answer(
             (Region("label", {"choices": [answer]}),), RATIONALE, rng.random()
         )
-        if labelled:
+        if number - FIRST < labelled * size:
             at, shown = started + rng.randrange(60 * 86_400) * SECOND, expose_suggestion(state, record)
             record.predictions += [Prediction(number, at - SECOND, state.version)] * bool(shown)
             given = answer if rng.random() < (0.85 if shown else 0.65) else rng.choice(LABELS)

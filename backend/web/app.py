@@ -1,5 +1,6 @@
 """Builds the Flask app, and turns errors into one plain sentence."""
 
+import gc
 import logging
 import os
 import re
@@ -43,6 +44,8 @@ def create_app(
     worker: bool = True,
 ) -> Flask:
     start_logging()
+    # As under `serve`. With the default, a page that reads 100,000 tasks is a third slower.
+    gc.set_threshold(50_000)
     environment = environment or Environment()
     url = redis_url(environment, start=True)
     by_process: dict[int, Services] = {}

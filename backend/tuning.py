@@ -14,7 +14,8 @@ class Tuning(NamedTuple):
     retries: frozendict[str, int] = frozendict(rate_limited=8, server_error=2, unreachable=2)
     pauses: tuple[float, ...] = (1, 5, 15)  # after each error of Label Studio's during a handoff
     import_bytes: int = 100 * 1024 * 1024  # Label Studio refuses a request of more than 250 MB
-    listed: int = 1000  # for more tasks, an export is quicker than a listing
+    listed: int = 1000  # the most tasks on a page, and the most changed ones that a check holds at once
+    outlast: float = 15  # the wait for a write that a proxy ended, and as long again for each 10,000 tasks
     patterns: int = 20_000  # held in memory while a file is read
     hashes: int = 250_000  # compared at once to find a file's twins
 

@@ -168,7 +168,7 @@ class Form(Struct, frozen=True, omit_defaults=True):
                 "type": control.result_type,
             }
             beside = {key: value[key] for key in BESIDE_VALUE if key in value}
-            items.append({**item, "value": _without(value, BESIDE_VALUE), **beside})
+            items.append({**item, "value": _without_nul(_without(value, BESIDE_VALUE)), **beside})
         return items
 
     def words(self, result: Result) -> str:
@@ -185,3 +185,12 @@ def marked_for(control: Control, shown: Mapping[str, Values]) -> Values:
 
 def _without(value: dict[str, Any], keys: tuple[str, ...]) -> dict[str, Any]:
     return {key: part for key, part in value.items() if key not in keys}
+
+
+def _without_nul(value: Any) -> Any:
+    """PostgreSQL stores no U+0000, and Label Studio then refuses the whole request."""
+    if isinstance(value, dict):
+        return {_without_nul(key): _without_nul(part) for key, part in value.items()}
+    if isinstance(value, list | tuple):
+        return [*map(_without_nul, value)]
+    return value.replace("\0", "") if isinstance(value, str) else value

@@ -25,7 +25,7 @@ def prepare_window(store: Store, studio: LabelStudio, answers: Answers, uid: str
     if not (study.connected and study.version and study.knows_twins and study.settings.prepare_ahead):
         return
     asked_at = store.now()
-    payloads = studio.next_tasks(study.project, study.settings.prepare_ahead)
+    payloads = studio.tasks(study.project).untouched(study.settings.prepare_ahead)
     tasks = observe(store, uid, [read_task(payload, study, asked_at) for payload in payloads])
     for payload in payloads:
         answers.request(study, study.version, tasks[payload.key], payload, Urgency.AHEAD)

@@ -37,12 +37,12 @@ def prompt_for(store: Store, studio: LabelStudio, uid: str, task_id: int | None)
 
 def _task(store: Store, studio: LabelStudio, uid: str, project: int, number: int | None) -> TaskPayload:
     if number is None:
-        if waiting := studio.next_tasks(project, 1):
+        if waiting := studio.tasks(project).untouched(1):
             return waiting[0]
         number = next((task.id for task in store.tasks.scan(uid) if not task.deleted), None)
     if number is None:
         raise UserError("The project has no tasks yet, so there is no prompt to show.")
-    found = next(studio.tasks_by_id(project, [number]), None) if 0 < number < 2**63 else None
+    found = next(studio.tasks(project).by_id([number]), None) if 0 < number < 2**63 else None
     if found is None:
         raise UserError(f"Project {project} has no task {number}.")
     return found

@@ -44,7 +44,7 @@ class Traces:
         time.sleep(_STORED_WITHIN_SECONDS)
         for (uid, project), keys in given.items():
             try:
-                listed = self._studio.tasks_by_id(project, [*map(task_id, keys)])
+                listed = self._studio.tasks(project).by_id([*map(task_id, keys)])
                 bare = [task for task in listed if task.key in keys and not task.predictions]
                 for task in bare:
                     self._studio.stamp(task.id)

@@ -41,7 +41,7 @@ def listed_rows(store: Store, studio: LabelStudio, uid: str) -> Iterator[Row]:
     def disclose(study: Study, task: Task) -> None:
         disclosed[task.key] = study, dict(expose_export(study, task))
 
-    for block in studio.export(study.project, dict[str, Any], totals.tasks):
+    for block in studio.tasks(study.project).everything(dict[str, Any], totals.tasks):
         payloads = msgspec.convert(block, list[TaskPayload])
         tasks = observe_listing(store, study, payloads, asked_at, disclose)
         moved_from = {label.moved_from for task in tasks.values() for label in task.labels} - {""}

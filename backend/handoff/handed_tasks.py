@@ -41,7 +41,7 @@ class Repairs(NamedTuple):
 
 def still_served(studio: LabelStudio, study: Study) -> list[int]:
     """The ids of the tasks that carry a handoff's answer and that Label Studio takes for unfinished."""
-    return studio.unfinished_with_prediction(study.project, HANDOFF_PREFIX)
+    return studio.tasks(study.project).unfinished_with_prediction(HANDOFF_PREFIX)
 
 
 def finish_tasks(store: Store, studio: LabelStudio, study: Study) -> Repairs:
@@ -62,7 +62,7 @@ def finish_tasks(store: Store, studio: LabelStudio, study: Study) -> Repairs:
 
 def _repair(store: Store, studio: LabelStudio, study: Study, ids: Sequence[int], repairs: Repairs) -> None:
     asked_at = store.now()
-    listed = studio.tasks_by_id(study.project, ids)
+    listed = studio.tasks(study.project).by_id(ids)
     tasks = observe_listing(store, study, listed, asked_at).values()
     done = {task.key: task for task in tasks if is_done_by_machine(task)}
     others = [task for task in tasks if task.key not in done]

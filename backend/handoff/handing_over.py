@@ -80,7 +80,15 @@ def carry_out(store: Store, studio: LabelStudio, uid: str, plan: HandoffPlan) ->
     """Says what it did."""
     if is_finished(plan.round):
         return " ".join(repair_handoffs(store, studio, uid)) or "Nothing needed repair."
-    return f"Wrote {hand_off(store, studio, uid, plan):,} machine labels."
+    # Asked first, so that a failure here cannot make a finished handoff look failed.
+    storages = studio.target_storages(store.studies.get(uid).project)
+    said = f"Wrote {hand_off(store, studio, uid, plan):,} machine labels."
+    if storages:
+        said += (
+            f" Label Studio does not send them to the target storage {', '.join(storages)} by itself: open "
+            "the project's Settings, then Cloud Storage, and press Sync Storage."
+        )
+    return said
 
 
 def hand_off(store: Store, studio: LabelStudio, uid: str, plan: HandoffPlan) -> int:

@@ -15,12 +15,11 @@ from backend.clock import iso
 from backend.label_studio import LabelStudioError
 from backend.label_studio.client import LabelStudio
 from backend.label_studio.installation import Installation
-from backend.label_studio.payloads import TaskPayload
 from backend.progress import progress
 from backend.store import Store
 from backend.store.records import Link
 from backend.sync.consequences import withdraw
-from backend.sync.intake import observe_listing, refresh
+from backend.sync.intake import refresh
 from backend.tuning import Tuning
 from blind_policy.certification.handing import handed_predictions, machine_labels, may_hold_another_answer
 from blind_policy.classification import handoff_name
@@ -28,7 +27,7 @@ from blind_policy.exposure import expose_handoff, is_labelled, was_handed
 from blind_policy.study import Round, Study
 
 # After each import Label Studio recounts all tasks with a prediction, so imports have to be few.
-_BATCH_IMPORTED = 200_000
+_BATCH_IMPORTED = 100_000
 _BATCH = 500
 
 
@@ -77,16 +76,21 @@ def _write(
         study.uid, keys, lambda study, task: (task, expose_handoff(study, task, round_.number))
     )
     note([key for key, (task, _) in exposed.items() if machine_labels(task)])
-    form, name = study.versions[round_.version].form, handoff_name(round_.version, iso(store.now()))
-    predictions, by_name = [], defaultdict(list)
+    form, predictions, by_name = study.versions[round_.version].form, {}, defaultdict(list)
     for task, answer in exposed.values():
         if answer and (stored := handed_predictions(task)):
             by_name[stored[0].version].append(task.key)
         elif answer:
-            by_name[name].append(task.key)
-            result, score = form.items(answer.result), answer.confidence
-            predictions.append({"task": task.id, "result": result, "score": score, "model_version": name})
-    studio.import_predictions(study.project, predictions)
+            result = form.items(answer.result)
+            predictions[task.key] = {"task": task.id, "result": result, "score": answer.confidence}
+    rest, size = [*predictions], len(predictions)
+    while part := rest[:size]:
+        name = handoff_name(round_.version, iso(store.now()))
+        if studio.import_predictions(study.project, [predictions[key] for key in part], name):
+            by_name[name] += part
+            del rest[:size]
+        elif not (size := len(part) // 2):
+            raise LabelStudioError("Label Studio's proxy does not let even one prediction through.")
     # While the import's name is the selected model, the stream prefills the tasks that are not done yet.
     select_our_model(store, studio, study)
     for name, named in by_name.items():
@@ -98,15 +102,10 @@ def _write(
 
 def _catch_up(store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]) -> None:
     """An interrupted run may have got further than it knew, and texts may have been corrected since."""
-    _, totals, batch = store.tasks.read(study.uid, keys)
+    batch = store.tasks.read(study.uid, keys).tasks
     unsure = [key for key, task in batch.items() if was_handed(task) and not is_labelled(task)]
-    if len(unsure) > max(1000, totals.tasks // 4):
-        # Listing a task takes four times as long as exporting it.
-        asked_at = store.now()
-        for block in studio.export(study.project, TaskPayload, totals.tasks):
-            observe_listing(store, study, block, asked_at)
-    else:
-        refresh(store, studio, study, unsure)
+    for some in batched(unsure, _BATCH, strict=False):
+        refresh(store, studio, study, some)
     batch |= store.tasks.read(study.uid, unsure).tasks
     withdraw(store, studio, study, filter(may_hold_another_answer, batch.values()), handed_predictions)
 

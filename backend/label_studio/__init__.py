@@ -8,6 +8,8 @@ UNCERTAINTY = "Uncertainty sampling"
 
 
 class LabelStudioError(UserError):
-    def __init__(self, message: str, status: int | None = None) -> None:
+    """A request that was `cut_off` ended without Label Studio's answer, and may still be carried out."""
+
+    def __init__(self, message: str, status: int | None = None, cut_off: bool = False) -> None:
         super().__init__(message)
-        self.status = status
+        self.status, self.cut_off = status, cut_off

@@ -93,10 +93,6 @@ class StoredPrediction(Struct, gc=False):
         return self.model_version == TITLE and self.result == []
 
 
-class Draft(Struct, gc=False):
-    annotation: Any = None
-
-
 class TaskPayload(Struct, gc=False):
     id: Id
     created_at: Moment
@@ -108,7 +104,6 @@ class TaskPayload(Struct, gc=False):
     total_predictions: Id = 0
     annotations: list[Annotation] = []
     predictions: list[StoredPrediction] = []
-    drafts: list[Draft | int] = []
 
     @property
     def key(self) -> str:

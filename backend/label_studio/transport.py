@@ -14,6 +14,12 @@ from blind_policy.errors import UserError
 
 _WAITS = (0.25, 0.5, 1, 2, 4, 8, 15, 30)
 """Seconds, after each HTTP 429. Such a request was not carried out, so it is safe to send again."""
+_DROPPED = (httpx.ReadTimeout, httpx.ReadError, httpx.RemoteProtocolError)
+_BY_PROXY = {
+    413: "refused a request for its size",
+    502: "got no answer from Label Studio, which may be down",
+    **dict.fromkeys((504, 524), "stopped waiting for Label Studio's answer"),
+}
 
 
 class Transport(httpx.Client):
@@ -55,6 +61,9 @@ class Transport(httpx.Client):
                 response = super().send(request, stream=stream)
             except httpx.HTTPError as error:
                 cause = f"at {self.url} ({type(error).__name__})"
+                if isinstance(error, _DROPPED):
+                    text = f"Label Studio {cause} did not finish its answer; see its log and its proxy's."
+                    raise LabelStudioError(text, cut_off=True) from None
                 raise LabelStudioError(
                     f"Cannot reach Label Studio {cause}; check LABEL_STUDIO_URL."
                 ) from None
@@ -70,6 +79,9 @@ class Transport(httpx.Client):
         is_json = "json" in response.headers.get("content-type", "")
         if stream or (response.is_success and (is_json or not response.content)):
             return response
+        if (status := response.status_code) in _BY_PROXY:
+            text = f"The proxy in front of {self.url} {_BY_PROXY[status]} (HTTP {status})."
+            raise LabelStudioError(text, status, cut_off=status != 413)
         if is_json:
             raise _refusal(response.status_code, _detail(response.json()))
         # Such a page may be a proxy's, whose 404 does not mean that a project is gone.

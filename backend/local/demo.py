@@ -182,7 +182,7 @@ def _project(studio: LabelStudio, known: int | None, title: str, tasks: list[Any
 
 def _await_answers(services: Services, uid: str, log: Path) -> None:
     study = services.store.studies.get(uid)
-    keys = [task.key for task in services.label_studio.next_tasks(study.project, _READY_ANSWERS)]
+    keys = [task.key for task in services.label_studio.tasks(study.project).untouched(_READY_ANSWERS)]
     deadline = time.monotonic() + 180
     while time.monotonic() < deadline:
         study, _, tasks = services.store.tasks.read(uid, keys)

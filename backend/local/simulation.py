@@ -93,9 +93,11 @@ def label(studio: LabelStudio, project: int, handed_off: Callable[[], bool]) -> 
         account: dict[str, Any] = {"email": email, "first_name": "Simulated", "last_name": person.name}
         ids[person] = known.get(email) or sdk.users.create(username=email, **account).id
     done = studio.project(project)[0].total_annotations_number
-    wanted = [task.id for task in studio.next_tasks(project, _LABELLED - done)] if done < _LABELLED else []
+    wanted = (
+        [task.id for task in studio.tasks(project).untouched(_LABELLED - done)] if done < _LABELLED else []
+    )
     while True:
-        for task in studio.tasks_by_id(project, wanted):
+        for task in studio.tasks(project).by_id(wanted):
             opened = sdk.tasks.get(str(task.id)).dict()
             others = [x for x in _PEOPLE if ids[x] not in (label.completed_by for label in task.annotations)]
             for person in rng.sample(others, len(others))[
@@ -103,9 +105,9 @@ def label(studio: LabelStudio, project: int, handed_off: Callable[[], bool]) -> 
             ]:
                 sdk.annotations.create(task.id, completed_by=ids[person], **_annotation(opened, person, rng))
         time.sleep(1)
-        wanted = studio.unfinished_with_prediction(project, MARKER)
+        wanted = studio.tasks(project).unfinished_with_prediction(MARKER)
         if not wanted and handed_off():
-            wanted = [task.id for task in studio.next_tasks(project, _TASKS)]
+            wanted = [task.id for task in studio.tasks(project).untouched(_TASKS)]
 
 
 def _annotation(task: dict[str, Any], person: _Person, rng: random.Random) -> dict[str, Any]:

@@ -31,7 +31,7 @@ def pin_blind_set(
     exposed = {name for task in earlier for name in (task.key, task.content, *task.former) if name}
 
     sightings, doubted = [], set()
-    for block in studio.export(project.id, TaskPayload, project.task_number):
+    for block in studio.tasks(project.id).everything(TaskPayload, project.task_number):
         for task in block:
             sightings.append(seen := read_task(task, study, asked_at, True))
             for label in seen.labels:
@@ -49,7 +49,7 @@ def pin_blind_set(
 
     cut = opening_cut([draw(study, key) for key in drawing(sightings)], study.settings)
     tasks = observe(store, study.uid, sightings, cut, doubt if doubted else None)
-    # With a margin, a project that was only just imported would be read twice. A row that the export
+    # With a margin, a project that was only just imported would be read twice. A row that the listing
     # missed shows in the totals.
     store.records.save(study.uid, Progress(since=their_time))
 

@@ -35,7 +35,7 @@ class Link(Struct):
 class Progress(Struct):
     """How far a study has been checked against Label Studio.
 
-    `since` is by Label Studio's clock. `drift` is the difference in totals that the last full export left
+    `since` is by Label Studio's clock. `drift` is the difference in totals that the last full reading left
     unexplained. `settled` periods, and this `overlap` and `second_label_rate`, have had their consequences.
     `mark` is copied to Label Studio, where a later one gives a rolled-back Redis away. `writes` is the
     study's count of writes when that mark was made. `scoring` names the version that has been queued to

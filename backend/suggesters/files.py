@@ -3,7 +3,9 @@
 import ipaddress
 import socket
 import time
-from typing import NamedTuple
+from collections.abc import Callable
+from contextlib import closing
+from typing import NamedTuple, NoReturn
 
 lazy import httpx
 
@@ -13,6 +15,8 @@ from backend.suggesters import NoAnswer
 MAX_BYTES = 20 * 1024 * 1024
 _SECONDS = 60
 _REDIRECTS = 4
+
+type Address = ipaddress.IPv4Address | ipaddress.IPv6Address
 
 
 class File(NamedTuple):
@@ -30,44 +34,52 @@ class Files:
 
     def fetch(self, task: int, address: str) -> File:
         try:
+            url, vouched = httpx.URL(address), False
             for _ in range(_REDIRECTS):
-                response = self._open(task, httpx.URL(address))
-                try:
+                own = None if vouched else self._from_label_studio(task, url)
+                with closing(own or self._from_outside(url, vouched)) as response:
                     if not response.has_redirect_location:
                         return _read(response)
-                finally:
-                    response.close()
-                address = str(httpx.URL(address).join(response.headers["location"]))
+                url = (own.url if own else url).join(response.headers["location"])
+                # Label Studio sends us on only to a project's storage, which is often on a private network.
+                vouched = own is not None and url.netloc != own.url.netloc
         except httpx.HTTPError, httpx.InvalidURL, OSError, ValueError:
             pass
         raise NoAnswer("file_unavailable")
 
-    def _open(self, task: int, url: httpx.URL) -> httpx.Response:
+    def _from_label_studio(self, task: int, url: httpx.URL) -> httpx.Response | None:
         try:
-            if response := self._studio.open_file(task, url):
-                return response
+            return self._studio.open_file(task, url)
         except NotAFile:
+            _refuse()
+
+    def _from_outside(self, url: httpx.URL, vouched: bool) -> httpx.Response:
+        if url.scheme not in ("http", "https"):
             _refuse()
         # Connecting to the very address that was checked leaves a name no time to change its mind.
         host = url.raw_host.decode()
-        checked = url.copy_with(host=public_address(host) if url.scheme in ("http", "https") else _refuse())
         request = self._public.build_request(
             "GET",
-            checked,
+            url.copy_with(host=checked_address(host, may_hold_storage if vouched else is_public)),
             headers={"Host": url.netloc.decode(), "Accept-Encoding": "identity"},
             extensions={"sni_hostname": host},
         )
         return self._public.send(request, stream=True)
 
 
-def public_address(host: str) -> str:
+def checked_address(host: str, allowed: Callable[[Address], bool]) -> str:
     found = [
         ipaddress.ip_address(info[4][0]) for info in socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
     ]
-    return str(min(found, key=lambda address: address.version)) if all(map(is_public, found)) else _refuse()
+    return str(min(found, key=lambda address: address.version)) if all(map(allowed, found)) else _refuse()
 
 
-def is_public(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
+def may_hold_storage(address: Address) -> bool:
+    """Clouds keep a machine's credentials at a link-local address."""
+    return not address.is_link_local
+
+
+def is_public(address: Address) -> bool:
     if isinstance(address, ipaddress.IPv6Address) and (
         address.ipv4_mapped or address.sixtofour or address.is_site_local
     ):
@@ -76,7 +88,7 @@ def is_public(address: ipaddress.IPv4Address | ipaddress.IPv6Address) -> bool:
     return address.is_global and not (address.is_multicast or address.is_reserved)
 
 
-def _refuse() -> str:
+def _refuse() -> NoReturn:
     raise NoAnswer("file_refused", paid=True)
 
 

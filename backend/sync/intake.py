@@ -125,7 +125,7 @@ def refresh(
     store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]
 ) -> dict[str, tuple[Task, TaskPayload]]:
     """Those of the tasks that Label Studio still has, as they are now. No webhook tells of an edited text."""
-    asked_at, listed = store.now(), studio.tasks_by_id(study.project, [*map(task_id, keys)])
+    asked_at, listed = store.now(), studio.tasks(study.project).by_id([*map(task_id, keys)])
     payloads = {payload.key: payload for payload in listed}
     tasks = observe_listing(store, study, payloads.values(), asked_at)
     return {key: (tasks[key], payloads[key]) for key in keys if key in payloads}

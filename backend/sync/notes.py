@@ -66,7 +66,7 @@ def ask_for_rationales(store: Store, uid: str, wanted: Iterable[tuple[str, str]]
 
 
 def _listed(studio: LabelStudio, project: int, key: str) -> TaskPayload | None:
-    found = studio.tasks_by_id(project, [task_id(key)])
+    found = studio.tasks(project).by_id([task_id(key)])
     return next((task for task in found if task.key == key), None)
 
 
@@ -156,5 +156,5 @@ def withdraw_note(store: Store, studio: LabelStudio, uid: str, key: str) -> None
 def withdraw_stale_notes(store: Store, studio: LabelStudio, study: Study) -> None:
     """Before a project is connected again: nobody heard of the labels that were deleted meanwhile."""
     noted = [task.id for task in store.tasks.scan(study.uid) if task.shows_note]
-    for payload in filter(opens_under_a_note, studio.tasks_by_id(study.project, noted)):
+    for payload in filter(opens_under_a_note, studio.tasks(study.project).by_id(noted)):
         _erase(studio, payload)

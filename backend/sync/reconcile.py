@@ -21,10 +21,7 @@ _CLOCK_MARGIN = 2 * SECOND
 
 
 def reconcile(store: Store, studio: LabelStudio, uid: str) -> None:
-    """Reads the tasks that changed, and a full export only when the totals show that something else did.
-
-    Label Studio keeps each export's file even after the snapshot is deleted, so they have to be rare.
-    """
+    """Reads the tasks that changed, and all of them only when the totals show that something else did."""
     with store.claims.hold(f"reconcile:{uid}"):
         study = store.studies.get(uid)
         if not study.connected:
@@ -44,14 +41,18 @@ def reconcile(store: Store, studio: LabelStudio, uid: str) -> None:
 
         asked_at = store.now()
         since = progress.since if recovery.since is None else min(progress.since, recovery.since)
-        listed = studio.tasks_changed(study.project, since) if study.matched else None
+        listed = studio.tasks(study.project).changed(since) if study.matched else None
         changed: list[Task] | None = list(recovery.observe(listed or [], asked_at).values())
-        # Only an export tells which tasks were deleted while Redis was losing writes.
+        if listed is not None and _drift(store, study, project)[0] < progress.drift[0]:
+            known = [task.key for task in store.tasks.scan(uid) if not task.deleted]
+            asked_at = store.now()
+            recovery.bury([*studio.tasks(study.project).missing(known)], asked_at)
+        # While any task is unaccounted for, it may have gone while Redis was losing writes.
         if listed is not None and recovery.since is not None and not _drift(store, study, project)[0]:
             recovery.finish()
         behind = listed is None or recovery.since is not None
         behind = behind or _unexplained(store, studio, study, project, progress)
-        # On SQLite, an export makes a handoff's writes fail. The handoff asks for a check when it ends.
+        # Reading everything would slow a handoff down. The handoff asks for a check when it ends.
         if not study.matched or (behind and not store.claims.is_held(f"handoff:{uid}")):
             _read_everything(store, studio, study, project, recovery)
             behind, changed, progress.drift = False, None, _drift(store, study, project)
@@ -109,10 +110,10 @@ def _unexplained(
 def _read_everything(
     store: Store, studio: LabelStudio, study: Study, project: Project, recovery: Recovery
 ) -> None:
-    # Only a task that we knew before the export began can be missing from it because it was deleted.
+    # Only a task that we knew before the reading began can be missing from it because it was deleted.
     missing = {task.key for task in store.tasks.scan(study.uid) if not task.deleted}
     asked_at = store.now()
-    for block in studio.export(project.id, TaskPayload, project.task_number):
+    for block in studio.tasks(project.id).everything(TaskPayload, project.task_number):
         missing -= recovery.observe(block, asked_at).keys()
     recovery.bury(missing, asked_at)
     recovery.finish()

@@ -29,8 +29,9 @@ class TextArea(Control, frozen=True, tag="textarea"):
         require(all(isinstance(text, str) for value in values for text in as_list(value.get("text"))))
 
     def read(self, values: Values) -> tuple[str, ...]:
-        texts = (" ".join(str(text).split()) for value in values for text in as_list(value.get("text")))
-        return tuple(filter(None, texts))
+        # A suggestion reaches people without U+0000.
+        texts = (str(text).replace("\0", "") for value in values for text in as_list(value.get("text")))
+        return tuple(filter(None, (" ".join(text.split()) for text in texts)))
 
     def criterion(self, rule: Rule) -> str:
         return "the same text, apart from spacing"

@@ -107,7 +107,7 @@ def test_rollback_is_noticed_and_its_labels_are_excluded(tmp_path, model, witnes
         )
 
 
-def test_restore_with_many_changed_tasks_takes_one_export(tmp_path, model):
+def test_restore_with_many_changed_tasks_reads_them_once(tmp_path, model):
     with StandInStudio(0) as studio, Stack(tmp_path, studio.variables | model.variables) as stack:
         uid = stack.services.connect(1, stack.url, {}).study.uid
         stack.kill()
@@ -115,10 +115,10 @@ def test_restore_with_many_changed_tasks_takes_one_export(tmp_path, model):
         stack.cli("delete", 1, "--yes")
         labelled, *_ = studio.add(1100)
         studio.store(labelled, "annotations", annotation(labelled, "Positive"))
-        before = studio.snapshots
+        before = studio.full_readings
         stack.cli("restore", "study.gz")
         report = json.loads(stack.cli("report", 1, "--format", "json"))
-        assert (studio.snapshots - before, report["excluded"]) == (1, {"uncertain_after_rollback": 1})
+        assert (studio.full_readings - before, report["excluded"]) == (1, {"uncertain_after_rollback": 1})
         assert stack.store.studies.get(uid).uncertain_since is None
 
 

@@ -105,7 +105,7 @@ def test_loser_is_stopped_during_the_outage_and_after_it(stack):
     before_write()
 
 
-def test_loser_can_read_and_delete_its_snapshot_but_changes_nothing_else(stack, studio):
+def test_loser_can_read_but_changes_nothing(stack, studio):
     store, label_studio, (shown,) = stack.store, stack.services.label_studio, studio.add(1)
     s = WireStudy(stack.services, stack.url, [task()])
     before = store.studies.get(s.uid), s.records()
@@ -118,15 +118,13 @@ def test_loser_can_read_and_delete_its_snapshot_but_changes_nothing_else(stack, 
         ),
     ]
     with store.claims.hold("handoff"):
-        next(export := label_studio.export(1, TaskPayload, 1))
         stall(stack, LIFETIME + 1)
         studio.calls.clear()
         for write in writes:
             with pytest.raises(ClaimLost):
                 write()
-        export.close()
         label_studio.project(1)
-    assert studio.calls == [("DELETE", "/api/projects/1/exports/1"), ("GET", "/api/projects/1/")]
+    assert studio.calls == [("GET", "/api/projects/1/")]
     assert (store.studies.get(s.uid), s.records()) == before
 
 

@@ -21,12 +21,16 @@ class Studio(StandInStudio):
     """`statuses` replace the replies to the next bulk writes of a handoff, after their work is done."""
 
     statuses, imports, handing_off = (), (), None
+    refuses_imports = None, 0
 
     def _imported(self, request):
         self.imports += (request.content_length,)
         return super()._imported(request)
 
     def _answer(self, request):
+        status, size = self.refuses_imports
+        if status and request.path.endswith("/import/predictions") and len(request.data) > size:
+            return Response("<html>", status)
         response = super()._answer(request)
         # Before the handoff has its claim, the write would be the worker's, tidying markers.
         if (
@@ -69,9 +73,7 @@ def test_handoff_sits_out_server_errors_and_counts_each_label_once(certified):
     assert written == machine_labels_in(studio) == plan.covered - plan.audit and not studio.statuses
 
 
-@pytest.mark.parametrize(
-    "statuses", [[504], [None, 504], [None] + [500] * 4], ids=["on markers", "still at work", "keeps failing"]
-)
+@pytest.mark.parametrize("statuses", [[504], [None] + [500] * 4], ids=["on markers", "keeps failing"])
 def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
     studio, services, uid, plan = certified
     studio.statuses = statuses
@@ -79,6 +81,23 @@ def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
         hand_off(services.store, services.label_studio, uid, plan)
     hand_off(services.store, services.label_studio, uid, services.plan_handoff(uid))
     assert machine_labels_in(studio) == plan.covered - plan.audit
+
+
+def test_writes_that_outlast_the_proxy_are_awaited_and_not_sent_again(certified):
+    studio, services, uid, plan = certified
+    studio.statuses = [None, 504, 502]
+    written = hand_off(services.store, services.label_studio, uid, plan)
+    assert written == machine_labels_in(studio) == plan.covered - plan.audit
+    assert not studio.statuses and len(studio.imports) == 1
+
+
+@pytest.mark.parametrize("certified", [{"outlast": 0}], indirect=True)
+@pytest.mark.parametrize("status", [413, 504])
+def test_import_that_the_proxy_does_not_let_through_is_sent_in_parts(certified, status):
+    studio, services, uid, plan = certified
+    studio.refuses_imports = status, 100_000
+    written = hand_off(services.store, services.label_studio, uid, plan)
+    assert written == machine_labels_in(studio) == plan.covered - plan.audit and len(studio.imports) > 1
 
 
 def test_handoff_whose_tasks_stay_unfinished_reports_no_success(certified, monkeypatch):
@@ -100,21 +119,21 @@ def as_it_ends(action):
 
 
 @pytest.mark.parametrize("rolled_back", [False, True])
-def test_no_check_takes_an_export_while_a_handoff_writes(certified, rolled_back):
+def test_no_check_reads_everything_while_a_handoff_writes(certified, rolled_back):
     studio, services, uid, plan = certified
     studies, during = services.store.studies, {}
 
     def check():
         if rolled_back:
             studies.note_rollback(uid)
-        during["before"] = studio.snapshots
+        during["before"] = studio.full_readings
         services.diagnose(uid)
-        during.update(after=studio.snapshots, uncertain=studies.get(uid).uncertain_since is not None)
+        during.update(after=studio.full_readings, uncertain=studies.get(uid).uncertain_since is not None)
 
     with as_it_ends(check):
         hand_off(services.store, services.label_studio, uid, plan)
     assert (during["after"], during["uncertain"]) == (during["before"], rolled_back)
-    eventually(lambda: studio.snapshots > during["after"] and studies.get(uid).uncertain_since is None)
+    eventually(lambda: studio.full_readings > during["after"] and studies.get(uid).uncertain_since is None)
 
 
 def test_switch_to_after_label_withdraws_suggestions_during_a_handoff(certified):

@@ -92,11 +92,10 @@ def test_new_prompt_keeps_the_blind_set_and_is_scored_on_its_labels(project, mod
     assert study.stack.cli("report", study.id).partition("Other model versions")[2].count("stand-in-") == 2
 
 
-def test_project_that_starts_empty_reaches_the_floor_and_needs_no_further_export(project):
+def test_project_that_starts_empty_reaches_the_floor_and_leaves_no_export_behind(project):
     study = project(0)
     study.connect()
     study.add([{"text": f"t{n}"} for n in range(40)])
     study.label(study.ids[0], "Positive")
     assert study.report()["blind_tasks"] == 20
-    assert len(list(study.server.folder.glob(f"media/export/{study.id}/*"))) == 1
-    assert study.call("GET", f"{study.path}exports/") == []
+    assert not list(study.server.folder.glob(f"media/export/{study.id}/*"))

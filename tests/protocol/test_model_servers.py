@@ -312,9 +312,11 @@ def test_only_global_addresses_are_public():
 
 def test_public_file_gets_no_token_and_cannot_redirect_to_a_private_address(monkeypatch):
     """The name files.test stands for a public host, and is mapped to our own loopback server."""
-    checked = files.public_address
+    checked = files.checked_address
     monkeypatch.setattr(
-        files, "public_address", lambda host: "127.0.0.1" if host == "files.test" else checked(host)
+        files,
+        "checked_address",
+        lambda host, rule: "127.0.0.1" if host == "files.test" else checked(host, rule),
     )
 
     def serve(request):

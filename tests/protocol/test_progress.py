@@ -10,9 +10,10 @@ from tests.support.stand_in_studio import StandInStudio
 
 
 class SlowStudio(StandInStudio):
-    def _snapshot(self, request):
-        time.sleep(1.5 * (request.method == "POST"))
-        return super()._snapshot(request)
+    def _listing(self, request):
+        before, page = self.full_readings, super()._listing(request)
+        time.sleep(1.5 * (self.full_readings - before))
+        return page
 
 
 def test_connect_and_export_count_seconds_and_then_tasks_on_a_terminal(tmp_path, model):

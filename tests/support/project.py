@@ -26,6 +26,11 @@ class Server:
         self.api = self._client(self.token)
         self.variables = {"LABEL_STUDIO_URL": self.url, "LABEL_STUDIO_API_KEY": self.token}
 
+    def reach_at(self, url):
+        """From now on, through a proxy."""
+        self.url = self.variables["LABEL_STUDIO_URL"] = url
+        self.api = self._client(self.token)
+
     def _client(self, token):
         return httpx.Client(base_url=self.url, headers={"Authorization": f"Token {token}"}, timeout=600)
 

@@ -6,6 +6,7 @@ work.
 
 import itertools
 import json
+import operator
 import random
 import threading
 from collections import Counter
@@ -20,9 +21,8 @@ from tests.support.receiver import Receiver
 from tests.support.wire import annotation, task
 
 _ROUTES = {
-    "/api/projects/1/": "project", "/api/projects/1/exports/": "snapshot",
-    "/api/projects/1/exports/1": "snapshot", "/api/users/": "users", "/api/version/": "version",
-    "/api/projects/1/exports/1/download": "download", "/api/projects/1/import/predictions": "imported",
+    "/api/projects/1/": "project", "/api/users/": "nothing", "/api/version/": "version",
+    "/api/storages/export": "nothing", "/api/projects/1/import/predictions": "imported",
     "/api/tasks/": "listing", "/api/tasks/<int:number>/": "patch", "/api/dm/actions/": "action",
     "/api/tasks/<int:number>/drafts": "drafts", "/api/predictions/": "predicted",
     "/api/<any(annotations, predictions):kind>/<int:number>/": "delete",
@@ -30,12 +30,27 @@ _ROUTES = {
     "/api/dm/": "root", "/api/labels/": "labels", "/api/labels/<int:number>/": "labels",
     "/api/dm/<kind>/": "things", "/api/dm/<kind>/<int:number>": "things",
 }  # fmt: skip
+_COLUMNS = {
+    "id": lambda task: task["id"],
+    "updated_at": lambda task: task["updated_at"],
+    "completed_at": lambda task: task.get("is_labeled"),
+    "total_annotations": lambda task: len(task["annotations"]),
+    "cancelled_annotations": lambda task: 0,
+    "predictions_model_versions": lambda task: " ".join(p["model_version"] for p in task["predictions"]),
+}
+_OPERATORS = {
+    "equal": operator.eq,
+    "less": operator.lt,
+    "greater": operator.gt,
+    "empty": lambda held, _: not held,
+    "contains": lambda held, names: names[0] in held,
+}
 
 
 class StandInStudio(Receiver):
     def __init__(self, seed):
         self.tasks, self.notes_written, self.failing = {}, Counter(), 0.0
-        self.snapshots, self.labels = 0, {}
+        self.full_readings, self.labels = 0, {}
         self.lock, self._rng, self._ids = threading.RLock(), random.Random(seed), itertools.count(1)
         self.kept = {"ml": {}, "webhooks": {}, "views": {}}
         self.settings = {
@@ -108,13 +123,6 @@ class StandInStudio(Receiver):
         }
         return self.settings | totals | {"total_predictions_number": predictions}
 
-    def _snapshot(self, request):
-        self.snapshots += request.method == "POST"
-        return {"id": 1, "status": "completed"}
-
-    def _download(self, request):
-        return list(self.tasks.values())
-
     def _version(self, request):
         return {"release": "1.23.2"}
 
@@ -131,27 +139,22 @@ class StandInStudio(Receiver):
         self.labels[number] |= request.json if request.method == "PATCH" else {}
         return self.labels.pop(number) if request.method == "DELETE" else self.labels[number]
 
-    def _users(self, request):
+    def _nothing(self, request):
         return []
 
     def _listing(self, request):
-        query, found = json.loads(request.args["query"]), self.tasks.values()
-        if "selectedItems" in query:
-            found = [self.tasks[number] for number in query["selectedItems"]["included"]]
-        elif (first := query["filters"]["items"][0])["filter"].endswith("updated_at"):
-            found = [task for task in found if task["updated_at"] > first["value"]]
-        elif first["filter"].endswith("completed_at"):
-            _, (name,), after = (item["value"] for item in query["filters"]["items"])
-            found = [
-                {"id": task["id"]}
-                for task in found
-                if task["id"] > after
-                and not task.get("is_labeled")
-                and any(name in p["model_version"] for p in task["predictions"])
-            ]
-        else:
-            found = [task for task in found if not task["annotations"]]
-        return {"tasks": found[: int(request.args["page_size"])], "total": len(found)}
+        query, whole = json.loads(request.args["query"]), "fields" in request.args
+        numbers = query["selectedItems"]["included"] if "selectedItems" in query else self.tasks
+        found, items = [*filter(None, map(self.tasks.get, sorted(numbers)))], query["filters"]["items"]
+        self.full_readings += (
+            whole and "selectedItems" not in query and items[0]["value"] == 0 == len(items) - 1
+        )
+        for item in items:
+            column = _COLUMNS[item["filter"].removeprefix("filter:tasks:")]
+            found = [task for task in found if _OPERATORS[item["operator"]](column(task), item["value"])]
+        page = found[: int(request.args["page_size"])]
+        named = [{"id": task["id"], "created_at": task["created_at"]} for task in page]
+        return {"tasks": page if whole else named, "total": len(found)}
 
     def _patch(self, request, number):
         # A note that is put in other words is not written twice.

@@ -112,7 +112,7 @@ def take_predictions(store: Store, studio: LabelStudio, uid: str, how: How) -> T
 
     def rows() -> Iterator[tuple[int, str, Row]]:
         ours = {TITLE, *study.versions}
-        for block in studio.export(study.project, _Predicted, store.tasks.read(uid).totals.tasks):
+        for block in studio.tasks(study.project).everything(_Predicted, store.tasks.read(uid).totals.tasks):
             for task in block:
                 others = [p for p in task.predictions if answering_version(p.model_version or "") not in ours]
                 if row := choice.among(others):
@@ -134,7 +134,9 @@ def _take(
     if not table.rows:
         raise UserError(f"{name} holds no answer.")
     form, tasks, answered = _form(study), 0, 0
-    for block in studio.export(study.project, TaskPayload, store.tasks.read(study.uid).totals.tasks):
+    for block in studio.tasks(study.project).everything(
+        TaskPayload, store.tasks.read(study.uid).totals.tasks
+    ):
         tasks += len(block)
         answered += sum(table.judge(study, form, task, sheet.key_of(task)) for task in block)
     source_file = f"{table.digest % 2**48:012x} {' '.join(name.split())[:200]}"

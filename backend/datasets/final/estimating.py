@@ -65,7 +65,7 @@ def estimate_of(
 
 def _groups(store: Store, studio: LabelStudio, study: Study, field: str) -> dict[str, str]:
     groups, fields = {}, set[str]()
-    for block in studio.export(study.project, _Data, store.tasks.read(study.uid).totals.tasks):
+    for block in studio.tasks(study.project).everything(_Data, store.tasks.read(study.uid).totals.tasks):
         for task in block:
             fields.update(data := own_data(task.data))
             value = " ".join(as_text(look_up(data, f"${field.removeprefix('data.')}")).split())

@@ -48,7 +48,7 @@ def finals_of_project(store: Store, studio: LabelStudio, uid: str) -> Iterator[F
     study, totals, _ = store.tasks.read(uid)
     studio.project_of(study)
     form, asked_at = final_form(study), store.now()
-    for block in studio.export(study.project, dict[str, Any], totals.tasks):
+    for block in studio.tasks(study.project).everything(dict[str, Any], totals.tasks):
         payloads, listed = msgspec.convert(block, list[TaskPayload]), msgspec.convert(block, list[Listed])
         study, _, tasks = store.tasks.read(uid, [payload.key for payload in payloads])
         moved_from = {label.moved_from for task in tasks.values() for label in task.labels} - {""}

@@ -19,6 +19,7 @@ from backend.formats.html import content_policy
 from backend.local.redis_server import redis_url
 from backend.logs import start_logging
 from backend.store import UNAVAILABLE
+from backend.store.failures import why_withheld
 from backend.store.studies import NoStudy
 from backend.web import api, dashboard, dataset_page, metrics, ml, model_page, orders, pages, webhook
 from backend.web.context import reply
@@ -81,7 +82,7 @@ def create_app(
     app.register_error_handler(NoStudy, lambda error: _error(409, str(error)))
     app.register_error_handler(UserError, lambda error: _error(400, str(error)))
     for family in UNAVAILABLE:
-        app.register_error_handler(family, lambda _: _error(503, ml.REDIS_DOWN))
+        app.register_error_handler(family, lambda error: _error(503, why_withheld(error)))
     return app
 
 

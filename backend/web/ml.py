@@ -10,6 +10,7 @@ from werkzeug.exceptions import Unauthorized
 from backend.label_studio.label_config import read_config
 from backend.label_studio.payloads import PredictRequest, SetupRequest, decode
 from backend.store import UNAVAILABLE
+from backend.store.failures import why_withheld
 from backend.suggesters.versions import answerable, source_of
 from backend.sync.changes import take_call
 from backend.sync.notes import opens_under_a_note, withdraw_note
@@ -21,8 +22,6 @@ from blind_policy.study import Source, Study
 
 log = logging.getLogger(__name__)
 routes = Blueprint("ml", __name__)
-
-REDIS_DOWN = "Redis is unreachable, so every suggestion is withheld."
 
 
 def require_ml_login() -> None:
@@ -75,22 +74,22 @@ def _source(study: Study, label_config: str) -> Source | None:
 def predict() -> Response:
     try:
         require_ml_login()
-    except UNAVAILABLE:
+    except UNAVAILABLE as error:
         # A generated password cannot be checked now, and a reply that withholds everything needs none.
-        return reply(_withheld(_request(), REDIS_DOWN))
+        return reply(_withheld(_request(), why_withheld(error)))
     body = _request()
     try:
         results: dict[str, object] = {"results": services().suggest(body)}
-    except UNAVAILABLE:
-        results = _withheld(body, REDIS_DOWN)
+    except UNAVAILABLE as error:
+        results = _withheld(body, why_withheld(error))
     except UserError as error:
         results = _withheld(body, str(error))
     if len(body.tasks) != 1 or not opens_under_a_note(body.tasks[0]):
         return reply(results)
     try:
         withdraw_note(services().store, services().label_studio, body.project, body.tasks[0].key)
-    except UNAVAILABLE:
-        log.error("A note came off, but Redis is unreachable, so its notice stays for now.")
+    except UNAVAILABLE as error:
+        log.error("A note came off, but its notice stays for now. %s", why_withheld(error))
     except UserError as error:
         log.error("A note could not be withdrawn: %s", error)
     # Label Studio has read the task already, note and all. A null is the one reply that keeps it from anyone.

@@ -113,6 +113,9 @@ def test_sentinel_failover_loses_no_exposure(layout, tmp_path):
 
     with frozen(replica_process):
         assert study.predict(shown[0]) == study.predict(shown[0]) == [[]]
+        assert "none confirms its writes, so every suggestion" in (tmp_path / "backend.log").read_text()
+        body = {"project": study.uid, "label_config": study.config, "tasks": shown[:1]}
+        assert "none confirms its writes" in study.http.post("/predict", json=body).json()["error"]
     eventually(lambda: all(study.predict(*shown[10:15])))
     master_process.stop(signal.SIGKILL)
     assert study.predict(shown[15]) == [[]]

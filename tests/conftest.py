@@ -1,5 +1,6 @@
 import pytest
 
+from tests.support.browser import Annotator, chromium
 from tests.support.model_server import ModelServer
 
 
@@ -14,3 +15,16 @@ def model(model_server):
     model_server.reset()
     yield model_server
     model_server.released.set()
+
+
+@pytest.fixture(scope="session")
+def browser():
+    with chromium() as browser:
+        yield browser
+
+
+@pytest.fixture
+def annotator(browser, label_studio):
+    annotator = Annotator(browser, label_studio.url)
+    yield annotator
+    annotator.page.context.close()

@@ -5,7 +5,6 @@ from functools import partial
 import pytest
 
 from backend.sync.changes import change_study
-from tests.support.browser import Annotator, chromium
 from tests.support.project import Project, Server
 from tests.support.stack import Stack
 
@@ -38,16 +37,3 @@ def project(label_studio, stack, model):
     for uid in set(stack.store.studies.uids()) - before:
         if stack.store.studies.exists(uid):
             change_study(stack.store, uid, connected=False)
-
-
-@pytest.fixture(scope="session")
-def browser():
-    with chromium() as browser:
-        yield browser
-
-
-@pytest.fixture
-def annotator(browser, label_studio):
-    annotator = Annotator(browser, label_studio.url)
-    yield annotator
-    annotator.page.context.close()

@@ -47,7 +47,7 @@ class ObjectStore:
     KEY, SECRET = "label-studio", "test-secret"
 
     def __init__(self, folder):
-        folder.mkdir(parents=True)
+        folder.mkdir(parents=True, exist_ok=True)
         identity = {"name": "studio", "actions": ["Admin", "Read", "Write", "List"]}
         identity["credentials"] = [{"accessKey": self.KEY, "secretKey": self.SECRET}]
         (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
@@ -107,7 +107,7 @@ http {
 
 
 def nginx(folder, port, locations):
-    folder.mkdir(parents=True)
+    folder.mkdir(parents=True, exist_ok=True)
     (folder / "nginx.conf").write_text(
         _NGINX % (LOOPBACK, port, f"location = /up {{ return 200; }} {locations}")
     )
@@ -121,7 +121,7 @@ def label_studio_at(path, upstream, seconds):
     """Locations that do what Label Studio's own nginx does: end slow requests, and fetch stored files."""
     return f"""
     location {path}/ {{
-        proxy_pass {upstream}/; proxy_set_header Host $http_host; proxy_read_timeout {seconds}s;
+        proxy_pass {upstream}/; proxy_set_header Host $http_host; proxy_read_timeout {seconds * 1000:.0f}ms;
     }}
     location ~ ^/file_download/(https?)/([^/]+)/(.*) {{
         internal; proxy_set_header Authorization ""; proxy_set_header Cookie "";

@@ -34,10 +34,10 @@ def standing(study):
     return study.stack.services.live_report(study.uid).handoff
 
 
-def certify(study, api=None, labels=14):
+def certify(study, api=None, labels=14, **fields):
     study.stack.cli("certify", study.id, "--whole")
     for task in standing(study).queue[:labels]:
-        submit(study, task, api=api)
+        submit(study, task, api=api, **fields)
     eventually(lambda: standing(study).status == "certified", 60)
 
 

@@ -4,6 +4,8 @@ import json
 import os
 import re
 import secrets
+from copy import copy
+from itertools import count
 
 import httpx
 
@@ -15,6 +17,10 @@ from tests.support import CONFIG, choices
 LOGIN = ("admin@example.com", "test-password")
 RELEASE = os.environ.get("TEST_LABEL_STUDIO_RELEASE", LABEL_STUDIO_RELEASE)
 TOKEN = secrets.token_hex(20)
+PATIENT = dict.fromkeys(
+    ["WEBHOOK_TIMEOUT", "ML_CONNECTION_TIMEOUT", "ML_TIMEOUT_HEALTH", "ML_TIMEOUT_SETUP"], "60"
+)
+"""By default Label Studio gives a webhook or a health check one second, so a busy machine would decide a test."""
 
 
 class Server:
@@ -22,14 +28,16 @@ class Server:
         port, self.token = free_port(), TOKEN
         self.folder = folder
         self.process = start_label_studio(folder, port, LOGIN, self.token, variables, RELEASE)
-        self.url = f"http://127.0.0.1:{port}"
+        self.url = self.upstream = f"http://127.0.0.1:{port}"
         self.api = self._client(self.token)
         self.variables = {"LABEL_STUDIO_URL": self.url, "LABEL_STUDIO_API_KEY": self.token}
 
-    def reach_at(self, url):
-        """From now on, through a proxy."""
-        self.url = self.variables["LABEL_STUDIO_URL"] = url
-        self.api = self._client(self.token)
+    def behind(self, url):
+        """The same server, reached through a proxy."""
+        proxied = copy(self)
+        proxied.url, proxied.variables = url, self.variables | {"LABEL_STUDIO_URL": url}
+        proxied.api = proxied._client(self.token)
+        return proxied
 
     def _client(self, token):
         return httpx.Client(base_url=self.url, headers={"Authorization": f"Token {token}"}, timeout=600)
@@ -121,10 +129,12 @@ class Project:
         self.call("PATCH", f"/api/annotations/{annotation}/", {"result": choices(*values)}, api)
 
     def listed(self):
-        tasks = self.call(
-            "GET", "/api/tasks/", project=self.id, fields="all", page_size=10_000, resolve_uri="false"
-        )
-        return {task["id"]: task for task in tasks["tasks"]}
+        found, asked = {}, {"project": self.id, "fields": "all", "page_size": 10_000, "resolve_uri": "false"}
+        for number in count(1):
+            page = self.call("GET", "/api/tasks/", page=number, **asked)
+            found |= {task["id"]: task for task in page["tasks"]}
+            if len(found) >= page["total"]:
+                return found
 
     def note(self, task):
         return self.listed()[task]["data"].get("llm_note")

@@ -8,7 +8,7 @@ from datetime import datetime
 
 from backend.clock import micros
 from backend.local.processes import Process, answers
-from tests.support.project import Project, Server
+from tests.support.project import PATIENT, Project, Server
 
 PATIENCE = 90
 # Naming the fields halves the time. An annotation then comes with only its id and its times.
@@ -16,12 +16,10 @@ _LISTED = "id,created_at,updated_at,data,overlap,annotations,predictions"
 
 
 def patient_label_studio(folder):
-    """By default it gives a webhook or a health check one second, so a busy machine would decide the run."""
     # With a write-ahead log, a reader does not make a writer fail with "database is locked".
     with closing(sqlite3.connect(folder / "label_studio.sqlite3")) as database:
         database.execute("PRAGMA journal_mode=WAL")
-    timeouts = ["WEBHOOK_TIMEOUT", "ML_CONNECTION_TIMEOUT", "ML_TIMEOUT_HEALTH", "ML_TIMEOUT_SETUP"]
-    return Server(folder, dict.fromkeys(timeouts, "60"))
+    return Server(folder, PATIENT)
 
 
 def start_backend(stack, sabotage):

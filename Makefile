@@ -36,9 +36,9 @@ $(BIN)/uv:
 	$(BIN)/pip install --quiet uv
 
 .venv/.run: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable .
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[improve]'
 	@touch $@
 
 .venv/.dev: pyproject.toml | $(BIN)/uv
-	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[ml,dev]'
+	$(BIN)/uv pip install --quiet --python $(BIN)/python --editable '.[improve,ml,dev]'
 	@touch $@ .venv/.run

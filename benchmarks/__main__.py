@@ -33,6 +33,8 @@ parser.add_argument(
 parser.add_argument(
     "--projects", type=int, nargs="+", default=[1000, 10_000], help="numbers of tasks in real Label Studio"
 )
+DATABASES = ["postgresql", "sqlite"]
+parser.add_argument("--databases", nargs="+", choices=DATABASES, default=DATABASES, help="Label Studio's")
 parser.add_argument("--data", type=Path, help="a folder with pac-stance.csv and pac-imagenet.csv")
 parser.add_argument("--beside", type=Path, help="the blind-policy program of another release")
 options = parser.parse_args()

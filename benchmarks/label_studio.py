@@ -1,34 +1,29 @@
-"""Commands on real Label Studio (SQLite), beside the bare API calls for the same work: means."""
+"""Work on real Label Studio, with PostgreSQL and with SQLite, beside what Label Studio needs alone."""
 
+import random
 import time
 from collections import defaultdict
 from contextlib import ExitStack
-from statistics import mean
+from statistics import mean, median
 
-from backend.label_studio import note
 from benchmarks.measure import baseline, header, row, timed
-from tests.support import CONFIG, choices
+from tests.support import choices
+from tests.support.deployed import postgresql
+from tests.support.handing_off import LOW_BAR, certify, submit
 from tests.support.model_server import ModelServer
 from tests.support.project import Project, Server
 from tests.support.stack import Stack
 
+# On a connection that is kept alive, each reply waits 40 ms for a delayed acknowledgement.
+CLOSE = {"Connection": "close"}
+
 
 def snapshot(project):
+    """Label Studio's own export, in the one form that gives predictions whole."""
     body = {"serialization_options": {"predictions": {"only_id": False}}}
     made = project.call("POST", f"{project.path}exports/", body)
     project.server.api.get(f"{project.path}exports/{made['id']}/download").raise_for_status()
     project.call("DELETE", f"{project.path}exports/{made['id']}")
-
-
-def set_up(project, url):
-    """Only the writes that `connect` makes, and its one reading of the tasks."""
-    project.call("POST", "/api/ml/", {"project": project.id, "url": url, "title": "constant"})
-    (hook,) = project.call("GET", "/api/webhooks/", project=project.id)
-    project.call("PATCH", f"/api/webhooks/{hook['id']}/", {"headers": {"X-Secret": "secret"}})
-    for tab in (note.tab("Default"), note.tab(note.TAB_TITLE, note.TAB_FILTER)):
-        project.call("POST", "/api/dm/views/", {"project": project.id, "data": tab})
-    project.call("PATCH", project.path, {"label_config": note.with_tag(CONFIG, "/", True)})
-    snapshot(project)
 
 
 def write_labels(project, ids):
@@ -37,55 +32,81 @@ def write_labels(project, ids):
     project.action("predictions_to_annotations", ids, model_version="m")
 
 
+def waits(*projects):
+    """The median wait for the next task in each, for a simulated annotator who takes 0.3 s a label."""
+    times = defaultdict(list)
+    for project in [project for project in projects for _ in range(5)] * 4:
+        started = time.perf_counter()
+        task = project.server.api.get(f"{project.path}next/", headers=CLOSE).raise_for_status().json()
+        times[project].append(time.perf_counter() - started)
+        time.sleep(0.3)
+        submit(project, task["id"])
+    return [median(times[project]) for project in projects]
+
+
 def measure(server, stack, constant, size):
-    """Yields each kind of work with our seconds and Label Studio's."""
-    study, twin = Project(server, stack, size), Project(server, stack, size)
+    """Yields each kind of work with our seconds and the baseline's."""
+    study, twin, bare = (Project(server, stack, size) for _ in range(3))
+    twin.call("POST", "/api/ml/", {"project": twin.id, "url": constant, "title": "constant"})
 
     def quietly(action):
         """Our worker's follow-ups would otherwise slow whichever side comes next."""
         time.sleep(1)
-        while stack.store.claims.is_held(f"reconcile:{uid}"):
+        while stack.store.claims.is_held(f"reconcile:{study.uid}"):
             time.sleep(0.1)
         return timed(action)
 
-    theirs = timed(lambda: set_up(twin, constant))
-    yield "`connect`", timed(study.connect), theirs
-    uid = study.uid
-    stack.cli("prelabel", study.id)
-    stack.cli("certify", study.id, "--whole")
-    while (status := study.report()["handoff"])["status"] == "collecting":
-        for task in status["queue"]:
-            study.label(task, "Positive")
+    exporting = timed(lambda: snapshot(study))
+    yield "`connect`, beside an export", timed(lambda: study.connect(LOW_BAR[0], LOW_BAR[2])), exporting
+    time.sleep(2)
+    ours, with_constant, alone = waits(study, twin, bare)
+    yield "The next task, beside a constant backend", ours, with_constant
+    yield "The next task, beside no backend", ours, alone
 
+    stack.cli("prelabel", study.id)
+    certify(study)
     ours = quietly(lambda: stack.cli("handoff", study.id))
     written = study.report()["handoff"]["machine_labels"]
-    yield "`handoff`", ours, quietly(lambda: write_labels(twin, twin.ids[:written]))
-    exports = {
-        "`export`": lambda: stack.cli("export", study.id, "-o", "dataset.json"),
-        "`export` over HTTP": lambda: study.admin("GET", "export").raise_for_status(),
-    }
-    # Label Studio's own time for one export varies by half, with its garbage collection.
-    for name, export in [*exports.items()] * 4 if size <= 1000 else [*exports.items()][:1]:
-        yield name, quietly(export), (exporting := timed(lambda: snapshot(study)))
-    yield "Reconciling, nothing changed", quietly(lambda: stack.services.reconcile(uid)), exporting
+    yield "`handoff`, beside the bare calls", ours, quietly(lambda: write_labels(twin, twin.ids[-written:]))
 
-    study.action("delete_tasks_predictions", study.ids[-3:])
-    yield "Reconciling, by full export", timed(lambda: stack.services.reconcile(uid)), exporting
+    exporting = quietly(lambda: snapshot(study))
+    for words in (["export", "-o", "all.json"], ["export", "--final", "-o", "final.csv"]):
+        ours = quietly(lambda words=words: stack.cli(words[0], study.id, *words[1:]))
+        yield f"`{' '.join(words[:-2])}`, beside an export", ours, exporting
+
+    stack.kill()
+    study.action("delete_tasks", random.Random(size).sample(study.ids, 100))
+    ours = quietly(lambda: stack.services.reconcile(study.uid))
+    assert len(study.records()) == size - 100
+    yield "Catching up on 100 deletions, beside an export", ours, exporting
+    stack.start_backend()
     stack.cli("disconnect", study.id)
 
 
 def run(folder, options):
-    with ExitStack() as running:
-        server, model = Server(folder / "label-studio"), running.enter_context(ModelServer())
-        running.enter_context(server.process)
-        stack = running.enter_context(Stack(folder, server.variables | model.variables))
-        constant = f"http://127.0.0.1:{baseline(running, folder, 'constant', model.variables).port}"
-        header("Tasks", "Work", "blind-policy", "Label Studio alone", "Ratio")
-        for size in options.projects:
-            times = defaultdict(list)
-            for _ in range(6 if size <= 1000 else 3 if size <= 10_000 else 1):
-                for name, *pair in measure(server, stack, constant, size):
-                    times[name].append(pair)
-            for name, pairs in times.items():
-                ours, theirs = map(mean, zip(*pairs, strict=True))
-                row(f"{size:,}", name, f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}")
+    header("Database", "Tasks", "Work", "blind-policy", "Baseline", "Ratio")
+    for database in options.databases:
+        with ExitStack() as running:
+            (own := folder / database).mkdir()
+            variables = running.enter_context(postgresql(own / "data")) if database == "postgresql" else {}
+            server, model = Server(own / "label-studio", variables), running.enter_context(ModelServer())
+            running.enter_context(server.process)
+            server.api.timeout = 3600
+            stack = running.enter_context(Stack(own, server.variables | model.variables))
+            constant = f"http://127.0.0.1:{baseline(running, own, 'constant', model.variables).port}"
+            for size in options.projects:
+                times = defaultdict(list)
+                for _ in range(3 if size <= 1000 else 1):
+                    for name, *pair in measure(server, stack, constant, size):
+                        times[name].append(pair)
+                    model.reset()
+                for name, pairs in times.items():
+                    ours, theirs = map(mean, zip(*pairs, strict=True))
+                    row(
+                        database,
+                        f"{size:,}",
+                        name,
+                        f"{ours:.3g} s",
+                        f"{theirs:.3g} s",
+                        f"{ours / theirs:.2f}",
+                    )

@@ -9,7 +9,7 @@ RUN pip install uv && uv pip install --python "$(command -v python)" -r requirem
 COPY pyproject.toml README.md ./
 COPY blind_policy blind_policy
 COPY backend backend
-RUN uv pip install --python "$(command -v python)" --no-deps . && useradd --uid 10001 --create-home app
+RUN uv pip install --python "$(command -v python)" '.[improve]' && useradd --uid 10001 --create-home app
 
 USER 10001
 WORKDIR /home/app

@@ -1,4 +1,4 @@
-"""From `connect` to the final file on the deployed stack, with a simulated annotator. The model says Positive."""
+"""From `connect` to the final file on the deployed stack, with a simulated annotator."""
 
 import base64
 import json
@@ -90,7 +90,8 @@ def test_journey(label_studio, stack, bucket, model, annotator, browser, tmp_pat
         assert pd.read_csv(download.value.path()).set_index("task").equals(final)
 
     assert f"Removed {len(machine)} machine labels" in cli("handoff", study.id, "--undo")
-    assert by_machine(study).keys() == {shown} and "Nothing is broken" in cli("doctor", study.id)
+    assert by_machine(study).keys() == {shown}
+    assert {line.split()[0] for line in cli("doctor", study.id).splitlines()} == {"ok"}
 
 
 def test_images_are_read_from_uploads_and_from_private_source_storages(label_studio, stack, bucket, model):

@@ -20,7 +20,7 @@ TOKEN = secrets.token_hex(20)
 PATIENT = dict.fromkeys(
     ["WEBHOOK_TIMEOUT", "ML_CONNECTION_TIMEOUT", "ML_TIMEOUT_HEALTH", "ML_TIMEOUT_SETUP"], "60"
 )
-"""By default Label Studio gives a webhook or a health check one second, so a busy machine would decide a test."""
+"""By default a webhook or a health check gets one second, so a busy machine would decide a test."""
 
 
 class Server:
@@ -134,7 +134,8 @@ class Project:
             page = self.call("GET", "/api/tasks/", page=number, **asked)
             found |= {task["id"]: task for task in page["tasks"]}
             if len(found) >= page["total"]:
-                return found
+                break
+        return found
 
     def note(self, task):
         return self.listed()[task]["data"].get("llm_note")

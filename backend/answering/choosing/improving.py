@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from hashlib import sha256
+from importlib.util import find_spec
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
@@ -61,6 +62,10 @@ class ImprovePlan(NamedTuple):
 
 
 def plan_improvement(store: Store, uid: str, effort: Effort) -> ImprovePlan:
+    if not find_spec("gepa"):
+        raise UserError(
+            "This installation lacks gepa, the library that searches; `uv pip install gepa` adds it."
+        )
     study = ready_study(store, uid)
     require_language_model(study, {})
     version, unfinished = study.versions[study.version], store.records.get(uid, Unfinished)

@@ -93,11 +93,14 @@ def _write(
             raise LabelStudioError("Label Studio's proxy does not let even one prediction through.")
     # While the import's name is the selected model, the stream prefills the tasks that are not done yet.
     select_our_model(store, studio, study)
-    for name, named in by_name.items():
-        for batch in batched(named, _BATCH, strict=False):
-            tasks = [t for t in store.tasks.read(study.uid, batch).tasks.values() if not is_labelled(t)]
-            studio.annotate_from_predictions(study.project, [task.id for task in tasks], name)
-            note([task.key for task in tasks])
+    # Label Studio takes over twice as long to send us the labels in a webhook as to list them.
+    with Installation(studio, studio.project_of(study)[0]).fewer_events():
+        for name, named in by_name.items():
+            for batch in batched(named, _BATCH, strict=False):
+                tasks = [t for t in store.tasks.read(study.uid, batch).tasks.values() if not is_labelled(t)]
+                studio.annotate_from_predictions(study.project, [task.id for task in tasks], name)
+                refresh(store, studio, study, converted := [task.key for task in tasks])
+                note(converted)
 
 
 def _catch_up(store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]) -> None:

@@ -5,7 +5,8 @@ Each `ensure_*` changes only what differs, notes it in `changes`, and leaves its
 
 import json
 import re
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -25,9 +26,10 @@ _MARK_HEADER = "X-Blind-Policy-Mark"
 PRELABELLING = frozendict(
     show_collab_predictions=True, model_version=TITLE, evaluate_predictions_automatically=False
 )
+# All that we need at once. A label that is made in bulk is never blind, so it can wait for the next check.
 _EVENTS: Any = [
     *("PROJECT_UPDATED", "TASKS_CREATED", "TASKS_DELETED"),
-    *("ANNOTATION_CREATED", "ANNOTATIONS_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED"),
+    *("ANNOTATION_CREATED", "ANNOTATION_UPDATED", "ANNOTATIONS_DELETED"),
 ]
 _DESCRIPTION = (
     "Blind study run by blind-policy. Change display, blind_rate and minimum_blind_sample in extra params."
@@ -105,7 +107,22 @@ class Installation:
             self.changes.append("Removed the webhook.")
 
     def webhook_is_sound(self, url: str, secret: str) -> bool:
-        return any(_matches(hook, _webhook(url, secret)) for hook in self._webhooks(url))
+        return any(
+            _matches(hook | {"send_for_all_actions": _hears_enough(hook)}, _webhook(url, secret))
+            for hook in self._webhooks(url)
+        )
+
+    @contextmanager
+    def fewer_events(self) -> Iterator[None]:
+        with ExitStack() as restore:
+            for hook in self._webhooks(None):
+                restore.callback(self._update_webhook, hook, send_for_all_actions=True)
+                self._update_webhook(hook, send_for_all_actions=False)
+            yield
+
+    def _update_webhook(self, hook: dict[str, Any], **fields: Any) -> None:
+        """An update that names no events clears them, which would silence a hook during `fewer_events`."""
+        self._sdk.webhooks.update(hook["id"], actions=_EVENTS, **fields)
 
     def mark(self) -> int:
         """The mark of progress that was last left with the webhook."""
@@ -114,7 +131,7 @@ class Installation:
 
     def leave_mark(self, mark: int) -> None:
         for hook in self._webhooks(None):
-            self._sdk.webhooks.update(hook["id"], headers={**hook["headers"], _MARK_HEADER: str(mark)})
+            self._update_webhook(hook, headers={**hook["headers"], _MARK_HEADER: str(mark)})
 
     def ensure_webhook(self, url: str, secret: str) -> None:
         wanted = _webhook(url, secret)
@@ -125,7 +142,7 @@ class Installation:
             return
         try:
             if found:
-                self._sdk.webhooks.update(found["id"], **wanted)
+                self._update_webhook(found, **wanted)
             else:
                 self._sdk.webhooks.create(project=self._project.id, **wanted)
         except LabelStudioError as error:
@@ -146,10 +163,7 @@ class Installation:
         """Label Studio 1.23 fails to add a label while any webhook asks to hear of that."""
         if notice.listed_entry(self.studio, self._project.uid):
             return
-        with ExitStack() as restore:
-            for hook in self._webhooks(None):
-                restore.callback(self._sdk.webhooks.update, hook["id"], send_for_all_actions=True)
-                self._sdk.webhooks.update(hook["id"], send_for_all_actions=False, actions=_EVENTS)
+        with self.fewer_events():
             try:
                 notice.add_entry(self.studio, self._project.uid, self._project.id)
             except LabelStudioError as error:
@@ -236,6 +250,10 @@ def _with_extra_params(user: str, copy: Copy) -> dict[str, Any]:
 def _webhook(url: str, secret: str) -> dict[str, Any]:
     flags = dict.fromkeys(("send_payload", "send_for_all_actions", "is_active"), True)
     return {"url": f"{url}/webhook", "headers": {SECRET_HEADER: secret}, **flags}
+
+
+def _hears_enough(hook: dict[str, Any]) -> bool:
+    return bool(hook["send_for_all_actions"]) or set(hook.get("actions") or ()) >= set(_EVENTS)
 
 
 def _matches(hook: dict[str, Any], wanted: dict[str, Any]) -> bool:

@@ -27,8 +27,8 @@ _FIRST_PAGE = 200
 _PAGE_BYTES = 8 << 20
 # They travel in the address, which proxies limit to a few thousand characters.
 _IDS = 200
-# Listing this many ids takes about as long as the two counts that would narrow them down.
-_FEW = 150
+# Listing this many ids takes about as long as the requests that would narrow one deletion down.
+_FEW = 300
 _ATTEMPTS = 3
 
 _WHOLE = frozendict(
@@ -114,7 +114,7 @@ class Listing:
                 return
             # SQLite reuses ids, and tasks of one id have to stay together.
             middle = bisect_right(some, task_id(some[len(some) // 2]), key=task_id)
-            if theirs <= _FEW or middle == len(some):
+            if theirs <= _FEW * (len(some) - theirs) or middle == len(some):
                 # A count may be out of date, so only a listing says that a task is gone.
                 listed = _tasks(self._pages(Named, *within(some)))
                 yield from {*some} - {identity(task.id, micros(task.created_at)) for task in listed}

@@ -7,6 +7,7 @@ import pytest
 
 from backend.handoff.handing_over import hand_off
 from backend.label_studio import LabelStudioError
+from backend.label_studio.installation import SECRET_HEADER, Installation
 from backend.local.processes import Process
 from tests.support import choices, eventually
 from tests.support.handing_off import annotations, label_queue, submit
@@ -228,3 +229,23 @@ def test_task_labelled_at_the_last_moment_gets_no_machine_label(project):
     label_studio.annotate_from_predictions(study.id, study.ids, "m")
     made = [[a["result"][0]["value"]["choices"] for a in annotations(study)[n]] for n in study.ids]
     assert made == [[["Neutral"]], [["Positive"]]]
+
+
+def test_peoples_labels_still_reach_us_while_a_handoff_narrows_the_webhook(project):
+    study = project()
+    study.connect("prepare_ahead=0")
+    studio, blind = study.stack.services.label_studio, study.arms()[0][0]
+    installation = Installation(studio, studio.project(study.id)[0])
+
+    def hook():
+        return study.call("GET", "/api/webhooks/", project=study.id)[0]
+
+    with installation.fewer_events():
+        installation.leave_mark(installation.mark())
+        assert not hook()["send_for_all_actions"] and "ANNOTATIONS_CREATED" not in hook()["actions"]
+        assert installation.webhook_is_sound(study.stack.url, hook()["headers"][SECRET_HEADER])
+        study.relabel(study.label(blind, "Negative"), "Positive")
+    assert hook()["send_for_all_actions"]
+    # Only the webhook tells of the first version.
+    eventually(lambda: study.report()["blind"]["n"] == 1)
+    assert study.report()["blind"]["agree"] == 0

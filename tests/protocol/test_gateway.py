@@ -72,7 +72,7 @@ def test_deleted_tasks_are_found_without_reading_the_rest(deleted):
         former = [f"{number}:1" for number in list(studio.tasks)[-1:]]
         studio.listed = 0
         assert sorted(tasks.missing([*keys.values(), *former])) == sorted([*map(keys.get, gone), *former])
-        assert studio.listed <= 160 * (deleted + 1)
+        assert studio.listed <= 310 * (deleted + 1)
 
 
 def test_too_many_requests_are_waited_out():

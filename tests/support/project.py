@@ -13,6 +13,7 @@ from backend.local.processes import free_port
 from backend.local.programs import LABEL_STUDIO_RELEASE
 from backend.local.servers import start_label_studio
 from tests.support import CONFIG, choices
+from tests.support.deleting import delete_tasks
 
 LOGIN = ("admin@example.com", "test-password")
 RELEASE = os.environ.get("TEST_LABEL_STUDIO_RELEASE", LABEL_STUDIO_RELEASE)
@@ -79,7 +80,7 @@ class Project:
         ids, kinds = made["task_ids"], ("annotation", "prediction")
         # An import that meets a locked database is tried again by Label Studio, without its labels.
         if any(made[f"{kind}_count"] < sum(len(t.get(f"{kind}s", ())) for t in tasks) for kind in kinds):
-            self.action("delete_tasks", ids)
+            delete_tasks(self, ids)
             return self.add(tasks)
         self.ids += sorted(ids)
         return sorted(ids)

@@ -49,7 +49,7 @@ def run(name):
         module.run(Path(folder), options)
 
 
-# Each in a process of its own, since a child's peak memory starts at its parent's.
+# Each in a process of its own, so that none leaves its variables or its memory to the next.
 for name in options.names or ALL:
     process = multiprocessing.get_context("fork").Process(target=run, args=[name])
     process.start()

@@ -1,12 +1,9 @@
-"""`compare`, `prelabel --from` and `export --final`, as whole commands on real Label Studio (SQLite)."""
+"""`compare` and `prelabel --from`, as whole commands on real Label Studio (SQLite)."""
 
 import os
 from contextlib import ExitStack
-from functools import partial
-from itertools import batched
 
-from benchmarks.label_studio import snapshot
-from benchmarks.measure import header, row, timed, whole_process
+from benchmarks.measure import header, row, whole_process
 from tests.support import choices, eventually, rivals
 from tests.support.model_server import ModelServer
 from tests.support.project import Project, Server
@@ -17,11 +14,8 @@ ROWS = 1_000_000
 
 def labelled(server, stack, size):
     study = Project(server, stack, 0)
-    # In parts, since a command's peak memory starts at this process's.
-    for texts in batched(rivals.texts(size), 5000, strict=False):
-        study.add(
-            [{"data": {"text": x}, "annotations": [{"result": choices(rivals.truth(x))}]} for x in texts]
-        )
+    texts = rivals.texts(size)
+    study.add([{"data": {"text": x}, "annotations": [{"result": choices(rivals.truth(x))}]} for x in texts])
     return study
 
 
@@ -52,13 +46,3 @@ def run(folder, options):
             f"`prelabel --from`, {ROWS:,} rows",
             command("prelabel", study.id, "--from", answers, "--skip-bad-rows")[1],
         )
-
-        for size in options.projects:
-            study = labelled(server, stack, size)
-            study.connect("prepare_ahead=0")
-            ours, said = command("export", study.id, "--final", "-o", folder / "final.csv")
-            theirs = timed(partial(snapshot, study))
-            row(
-                f"`export --final`, {size:,} tasks",
-                f"{said}; {ours / theirs:.2f} times Label Studio's {theirs:.1f} s",
-            )

@@ -1,18 +1,19 @@
 """Work on real Label Studio, with PostgreSQL and with SQLite, beside what Label Studio needs alone."""
 
+import os
 import random
 import time
 from collections import defaultdict
 from contextlib import ExitStack
 from statistics import mean, median
 
-from benchmarks.measure import baseline, header, row, timed
+from benchmarks.measure import baseline, header, row, timed, whole_process
 from tests.support import choices
 from tests.support.deployed import postgresql
 from tests.support.handing_off import LOW_BAR, certify, submit
 from tests.support.model_server import ModelServer
 from tests.support.project import Project, Server
-from tests.support.stack import Stack
+from tests.support.stack import BIN, Stack
 
 # On a connection that is kept alive, each reply waits 40 ms for a delayed acknowledgement.
 CLOSE = {"Connection": "close"}
@@ -63,16 +64,25 @@ def measure(server, stack, constant, size):
     yield "The next task, beside a constant backend", ours, with_constant
     yield "The next task, beside no backend", ours, alone
 
-    stack.cli("prelabel", study.id)
+    (answers := stack.folder / "answers.csv").write_text(
+        "task,label\n" + "".join(f"{number},Positive\n" for number in study.ids)
+    )
+    stack.cli("prelabel", study.id, "--from", answers)
     certify(study)
     ours = quietly(lambda: stack.cli("handoff", study.id))
     written = study.report()["handoff"]["machine_labels"]
     yield "`handoff`, beside the bare calls", ours, quietly(lambda: write_labels(twin, twin.ids[-written:]))
 
     exporting = quietly(lambda: snapshot(study))
-    for words in (["export", "-o", "all.json"], ["export", "--final", "-o", "final.csv"]):
-        ours = quietly(lambda words=words: stack.cli(words[0], study.id, *words[1:]))
-        yield f"`{' '.join(words[:-2])}`, beside an export", ours, exporting
+    command = BIN / "blind-policy", "export", str(study.id), "--final", "-o", stack.folder / "final.csv"
+    ours, memory = whole_process(*command)
+    yield f"`export --final`, beside an export{f' ({memory:.0f} MB)' * (size > 1000)}", ours, exporting
+    if size <= 10_000:
+        yield (
+            "`export`, beside an export",
+            timed(lambda: stack.cli("export", study.id, "-o", "all.json")),
+            exporting,
+        )
 
     stack.kill()
     study.action("delete_tasks", random.Random(size).sample(study.ids, 100))
@@ -93,6 +103,7 @@ def run(folder, options):
             running.enter_context(server.process)
             server.api.timeout = 3600
             stack = running.enter_context(Stack(own, server.variables | model.variables))
+            os.environ |= stack.variables
             constant = f"http://127.0.0.1:{baseline(running, own, 'constant', model.variables).port}"
             for size in options.projects:
                 times = defaultdict(list)

@@ -2,8 +2,8 @@
 
 import http.client
 import json
-import os
 import subprocess
+import sys
 import time
 from base64 import b64encode
 
@@ -35,13 +35,18 @@ def timed(action):
     return time.perf_counter() - started
 
 
+# A child's peak memory starts at its parent's, so a small process stands between the command and us.
+_WATCHER = """
+import resource, subprocess, sys, time
+started = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - started, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+
+
 def whole_process(*command):
     """Seconds, and peak memory in MB."""
-    started = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, command
-    return time.perf_counter() - started, usage.ru_maxrss / 1024
+    return tuple(map(float, subprocess.check_output([sys.executable, "-c", _WATCHER, *command]).split()))
 
 
 class Client:

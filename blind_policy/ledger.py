@@ -257,7 +257,7 @@ class Task(Record):
 
 
 class Sighting(Struct, gc=False):
-    """A task as one request, webhook or export showed it, at the time `at` by our clock.
+    """A task as one request, webhook or listing showed it, at the time `at` by our clock.
 
     A `complete` sighting lists all the task's labels and predictions, so any others have been deleted.
     `used` stands for labels or predictions that a webhook counts without listing them. `contents` name

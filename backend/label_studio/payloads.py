@@ -1,4 +1,4 @@
-"""The fields we read from Label Studio's requests, webhooks and exports, and their ledger form.
+"""The fields we read from Label Studio's requests, webhooks, listings and exports, and their ledger form.
 
 Decoding keeps only what is declared here, which is how the project's token and passwords are left behind.
 """

@@ -1,1 +1,1 @@
-"""Keeps the ledger and Label Studio in step: webhooks and exports come in, and notes go out."""
+"""Keeps the ledger and Label Studio in step: webhooks and listings come in, and notes go out."""

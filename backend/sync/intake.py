@@ -1,4 +1,4 @@
-"""The one way into the ledger, for requests, webhooks and exports alike."""
+"""The one way into the ledger, for requests, webhooks and listings alike."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence

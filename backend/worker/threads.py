@@ -36,7 +36,7 @@ class Worker:
         self._caught_up = False
 
     def start(self, single: Mapping[JobType, tuple[int, Run]], many: Mapping[JobType, RunMany]) -> None:
-        """`single` gives each type of job threads of its own, so that a reveal never waits for an export.
+        """`single` gives each type of job threads of its own, so that a reveal never waits for a listing.
 
         Without any, this is a command's stand-in: it applies no webhooks, and does not count as a worker.
         """

@@ -83,6 +83,11 @@ def carry_out(store: Store, studio: LabelStudio, uid: str, plan: HandoffPlan) ->
     # Asked first, so that a failure here cannot make a finished handoff look failed.
     storages = studio.target_storages(store.studies.get(uid).project)
     said = f"Wrote {hand_off(store, studio, uid, plan):,} machine labels."
+    if unwritten := handing.unwritten(plan.round, store.tasks.scan(uid)):
+        said += (
+            f" {unwritten:,} tasks got none and stay with people; if Label Studio refused their answers, its "
+            "log says why."
+        )
     if storages:
         said += (
             f" Label Studio does not send them to the target storage {', '.join(storages)} by itself: open "

@@ -99,8 +99,9 @@ def _write(
             for batch in batched(named, _BATCH, strict=False):
                 tasks = [t for t in store.tasks.read(study.uid, batch).tasks.values() if not is_labelled(t)]
                 studio.annotate_from_predictions(study.project, [task.id for task in tasks], name)
-                refresh(store, studio, study, converted := [task.key for task in tasks])
-                note(converted)
+                # An import leaves out, without an error, what does not pass Label Studio's validation.
+                listed = refresh(store, studio, study, [task.key for task in tasks])
+                note([key for key, (task, _) in listed.items() if machine_labels(task)])
 
 
 def _catch_up(store: Store, studio: LabelStudio, study: Study, keys: Sequence[str]) -> None:

@@ -159,3 +159,9 @@ def overlap_after_undo(study: Study, task: Task) -> int:
     if task.overlap_before:
         return task.overlap_before
     return max(task.overlap, study.overlap) if round_of(study, task) == UNRECORDED else task.overlap
+
+
+def unwritten(round_: Round, tasks: Iterable[Task]) -> int:
+    """How many tasks the round's handoff sent an answer for, and that have no label."""
+    sent = (task for task in tasks if task.covered == round_.number and was_handed(task))
+    return sum(not (task.deleted or is_labelled(task)) for task in sent)

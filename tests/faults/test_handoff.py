@@ -3,7 +3,7 @@
 import pytest
 from werkzeug import Response
 
-from backend.handoff.handing_over import hand_off
+from backend.handoff.handing_over import carry_out, hand_off
 from backend.label_studio import LabelStudioError
 from backend.progress import watched_by
 from backend.sync.changes import change_study
@@ -98,6 +98,19 @@ def test_import_that_the_proxy_does_not_let_through_is_sent_in_parts(certified, 
     studio.refuses_imports = status, 100_000
     written = hand_off(services.store, services.label_studio, uid, plan)
     assert written == machine_labels_in(studio) == plan.covered - plan.audit and len(studio.imports) > 1
+
+
+def test_predictions_that_label_studio_drops_are_not_counted_as_written(certified, monkeypatch):
+    studio, services, uid, plan = certified
+
+    def drop_three(request):
+        for prediction in request.json[3:]:
+            studio.store(studio.tasks[prediction["task"]], "predictions", prediction)
+
+    monkeypatch.setattr(studio, "_imported", drop_three)
+    said, written = carry_out(services.store, services.label_studio, uid, plan), machine_labels_in(studio)
+    assert written == plan.covered - plan.audit - 3
+    assert said.startswith(f"Wrote {written:,} machine labels. 3 tasks got none and stay with people")
 
 
 def test_handoff_whose_tasks_stay_unfinished_reports_no_success(certified, monkeypatch):

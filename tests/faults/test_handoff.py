@@ -16,30 +16,34 @@ from tests.support.stack import Stack
 from tests.support.stand_in_studio import StandInStudio
 from tests.support.wire import annotation
 
+WRITES = {
+    "/api/predictions/": "marker",
+    "/api/projects/1/import/predictions": "import",
+    "predictions_to_annotations": "conversion",
+}
+
 
 class Studio(StandInStudio):
-    """`statuses` replace the replies to the next bulk writes of a handoff, after their work is done."""
+    """`statuses` replace the replies to a handoff's next writes of each kind, after their work is done."""
 
-    statuses, imports, handing_off = (), (), None
-    refuses_imports = None, 0
+    def __init__(self, seed):
+        self.statuses, self.imports, self.handing_off = {}, [], lambda: False
+        self.refuses_imports = None, 0
+        super().__init__(seed)
 
     def _imported(self, request):
-        self.imports += (request.content_length,)
+        self.imports.append(request.content_length)
         return super()._imported(request)
 
     def _answer(self, request):
+        kind = WRITES.get(request.args.get("id", request.path))
         status, size = self.refuses_imports
-        if status and request.path.endswith("/import/predictions") and len(request.data) > size:
+        if status and kind == "import" and len(request.data) > size:
             return Response("<html>", status)
         response = super()._answer(request)
-        # Before the handoff has its claim, the write would be the worker's, tidying markers.
-        if (
-            self.statuses
-            and request.path.endswith(("/import/predictions", "/actions/"))
-            and self.handing_off()
-        ):
-            status, *self.statuses = self.statuses
-            return Response("<html>", status) if status else response
+        # Before the handoff has its claim, a marker would be the worker's.
+        if self.statuses.get(kind) and self.handing_off():
+            return Response("<html>", self.statuses[kind].pop(0))
         return response
 
 
@@ -68,27 +72,31 @@ def machine_labels_in(studio):
 
 def test_handoff_sits_out_server_errors_and_counts_each_label_once(certified):
     studio, services, uid, plan = certified
-    studio.statuses = [500, 500, None, 500, 500]
+    studio.statuses = {"import": [500], "conversion": [500, 500]}
     written = hand_off(services.store, services.label_studio, uid, plan)
-    assert written == machine_labels_in(studio) == plan.covered - plan.audit and not studio.statuses
+    assert written == machine_labels_in(studio) == plan.covered - plan.audit
+    assert not any(studio.statuses.values())
 
 
-@pytest.mark.parametrize("statuses", [[504], [None] + [500] * 4], ids=["on markers", "keeps failing"])
-def test_handoff_that_gives_up_says_how_to_resume(certified, statuses):
+@pytest.mark.parametrize(
+    ("statuses", "refusal"), [([504], None), ([], 500)], ids=["cut off on a marker", "keeps failing"]
+)
+def test_handoff_that_gives_up_says_how_to_resume(certified, statuses, refusal):
     studio, services, uid, plan = certified
-    studio.statuses = statuses
+    studio.statuses, studio.refuses_imports = {"marker": [*statuses]}, (refusal, 0)
     with pytest.raises(LabelStudioError, match="`blind-policy handoff 1` resumes"):
         hand_off(services.store, services.label_studio, uid, plan)
+    studio.refuses_imports = None, 0
     hand_off(services.store, services.label_studio, uid, services.plan_handoff(uid))
     assert machine_labels_in(studio) == plan.covered - plan.audit
 
 
 def test_writes_that_outlast_the_proxy_are_awaited_and_not_sent_again(certified):
     studio, services, uid, plan = certified
-    studio.statuses = [None, 504, 502]
+    studio.statuses = {"import": [504], "conversion": [502]}
     written = hand_off(services.store, services.label_studio, uid, plan)
     assert written == machine_labels_in(studio) == plan.covered - plan.audit
-    assert not studio.statuses and len(studio.imports) == 1
+    assert not any(studio.statuses.values()) and len(studio.imports) == 1
 
 
 @pytest.mark.parametrize("certified", [{"outlast": 0}], indirect=True)

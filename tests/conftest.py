@@ -2,6 +2,15 @@ import pytest
 
 from tests.support.browser import Annotator, chromium
 from tests.support.model_server import ModelServer
+from tests.support.stack import Stack
+
+Stack.cold = False
+
+
+@pytest.fixture
+def cold(monkeypatch):
+    """For a test whose commands are to start exactly as a user's do."""
+    monkeypatch.setattr(Stack, "cold", True)
 
 
 @pytest.fixture(scope="session")

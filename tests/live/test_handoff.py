@@ -196,12 +196,11 @@ def test_import_that_lands_after_the_rerun_began_doubles_no_label(project, monke
     by_people = sum(map(len, annotations(study).values()))
     imports, really_import = [], services.label_studio.import_predictions
 
-    def time_out_and_land_later(number, predictions):
-        imports.append(predictions)
+    def time_out_and_land_later(*sent):
+        imports.append(sent)
         if len(imports) == 1:
             raise LabelStudioError("Gateway timeout", 504)
-        for sent in imports:
-            really_import(number, sent)
+        return all(really_import(*sent) for sent in imports)
 
     monkeypatch.setattr(services.label_studio, "import_predictions", time_out_and_land_later)
     with pytest.raises(LabelStudioError):
@@ -223,8 +222,8 @@ def test_import_that_lands_after_the_rerun_began_doubles_no_label(project, monke
 def test_task_labelled_at_the_last_moment_gets_no_machine_label(project):
     study = project(2)
     label_studio = study.stack.services.label_studio
-    predictions = [{"task": n, "result": choices("Positive"), "model_version": "m"} for n in study.ids]
-    label_studio.import_predictions(study.id, predictions)
+    predictions = [{"task": n, "result": choices("Positive")} for n in study.ids]
+    assert label_studio.import_predictions(study.id, predictions, "m")
     submit(study, study.ids[0], "Neutral")
     label_studio.annotate_from_predictions(study.id, study.ids, "m")
     made = [[a["result"][0]["value"]["choices"] for a in annotations(study)[n]] for n in study.ids]

@@ -6,7 +6,7 @@ from tests.support import eventually
 from tests.support.handing_off import LOW_BAR, by_machine, standing
 
 
-def test_from_connect_to_a_certified_dataset(project, annotator, tmp_path):
+def test_from_connect_to_a_certified_dataset(cold, project, annotator, tmp_path):
     study = project(60)
     cli = study.stack.cli
     study.connect(*LOW_BAR)

@@ -5,15 +5,17 @@ import signal
 import subprocess
 import sys
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from backend.bootstrap import Services
 from backend.clock import now
 from backend.environment import Environment
 from backend.label_studio.client import LabelStudio
-from backend.local.processes import free_port
+from backend.local.processes import answers, free_port
 from backend.local.redis_server import start_redis
 from backend.local.servers import start_backend
 from backend.tuning import Tuning
+from tests.support.preloaded import Child, Forked
 
 BIN = Path(sys.executable).parent
 
@@ -27,6 +29,9 @@ def gateway(url, token):
 
 
 class Stack:
+    cold = True
+    """Whether each command starts Python anew, as a user's does."""
+
     def __init__(self, folder, variables, serve=True, **tuning):
         self.folder = folder
         self.backend = None
@@ -52,19 +57,32 @@ class Stack:
         return url
 
     def start_backend(self, **variables):
-        self.backend = start_backend(self.folder / "backend.log", self.port, {**self.variables, **variables})
+        log, variables = self.folder / "backend.log", self.variables | variables
+        if self.cold:
+            self.backend = start_backend(log, self.port, variables)
+        else:
+            self.backend = Forked("The backend", ["serve", "--port", str(self.port)], log, variables)
+            self.backend.wait_until(answers(f"http://127.0.0.1:{self.port}/health"))
 
     def kill(self):
         self.backend.stop(signal.SIGKILL)
 
-    def cli(self, *words, ok=True, quiet=True, program=BIN / "blind-policy", **variables):
-        environment = {**os.environ, **self.variables, **variables}
-        command = [program, *map(str, words)]
-        done = subprocess.run(command, env=environment, capture_output=True, text=True, cwd=self.folder)
-        assert (done.returncode == 0) == ok, done.stdout + done.stderr
+    def cli(self, *words, ok=True, quiet=True, program=None, **variables):
+        words, environment = [*map(str, words)], {**os.environ, **self.variables, **variables}
+        with TemporaryFile("w+") as output, TemporaryFile("w+") as errors:
+            if program or self.cold:
+                command = [program or BIN / "blind-policy", *words]
+                child = subprocess.Popen(
+                    command, env=environment, cwd=self.folder, stdout=output, stderr=errors
+                )
+            else:
+                child = Child(words, environment, self.folder, output, errors)
+            status, _, _ = child.wait(), output.seek(0), errors.seek(0)
+            stdout, stderr = output.read(), errors.read()
+        assert (status == 0) == ok, stdout + stderr
         if quiet and not ok:
-            assert done.stdout == "" and done.stderr.count("\n") == 1, done.stderr
-        return done.stdout if ok else done.stderr
+            assert stdout == "" and stderr.count("\n") == 1, stderr
+        return stdout if ok else stderr
 
     def __enter__(self):
         return self

@@ -17,6 +17,9 @@ from backend.local.programs import (
 )
 
 SMALL_MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
+NO_TELEMETRY = frozendict(
+    COLLECT_ANALYTICS="false", SENTRY_DSN="", FRONTEND_SENTRY_DSN="", LATEST_VERSION_CHECK="false"
+)
 
 
 def start_label_studio(
@@ -29,11 +32,7 @@ def start_label_studio(
 ) -> Process:
     folder.mkdir(parents=True, exist_ok=True)
     settings = {
-        # No telemetry.
-        "COLLECT_ANALYTICS": "false",
-        "SENTRY_DSN": "",
-        "FRONTEND_SENTRY_DSN": "",
-        "LATEST_VERSION_CHECK": "false",
+        **NO_TELEMETRY,
         # The backend is on a private address.
         "ML_BLOCK_LOCAL_IP": "false",
         "SSRF_PROTECTION_ENABLED": "false",

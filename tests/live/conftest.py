@@ -5,13 +5,13 @@ from functools import partial
 import pytest
 
 from backend.sync.changes import change_study
-from tests.support.project import Project, Server
+from tests.support.project import PATIENT, Project, Server
 from tests.support.stack import Stack
 
 
 @pytest.fixture(scope="session")
 def label_studio(tmp_path_factory):
-    server = Server(tmp_path_factory.mktemp("label-studio"))
+    server = Server(tmp_path_factory.mktemp("label-studio"), PATIENT)
     with server.process:
         yield server
 

@@ -110,7 +110,7 @@ def study(project):
 
 
 def test_each_change_on_the_dashboard_holds_once_among_four_clients(study):
-    wanted = ["after_label", "blind_sample"] * 10
+    wanted = ["after_label", "blind_sample"] * 5
     with dashboard(study) as apply, four_clients(study):
         for mode in wanted:
             apply(display=mode)

@@ -38,7 +38,7 @@ def test_what_we_set_up_is_named_and_fixed(project):
     # The tab is there only while a task has a note.
     study.label(study.ids[0], "Negative")
     eventually(study.notice)
-    assert doctor(study).count("ok  ") == 15
+    assert doctor(study).count("ok  ") == 19
 
     def first(name, index=0):
         return f"/api/{name}/{study.set_up()[name][index]}" + "/" * (name != "ml")

@@ -17,7 +17,7 @@ from tests.support.model_server import completion, text_of
 
 
 def unfinished(study):
-    return {number for number, task in study.listed().items() if not task["completed_at"]}
+    return {number for number, task in study.listed().items() if not task["is_labeled"]}
 
 
 def test_texts_shown_before_they_were_deleted_and_imported_again_join_no_round(project):

@@ -4,14 +4,15 @@ import json
 import os
 import re
 import secrets
+import shutil
 from copy import copy
 from itertools import count
 
 import httpx
 
 from backend.local.processes import free_port
-from backend.local.programs import LABEL_STUDIO_RELEASE
-from backend.local.servers import start_label_studio
+from backend.local.programs import LABEL_STUDIO_RELEASE, cached, label_studio_program, run_installer
+from backend.local.servers import NO_TELEMETRY, start_label_studio
 from tests.support import CONFIG, choices
 from tests.support.deleting import delete_tasks
 
@@ -24,10 +25,25 @@ PATIENT = dict.fromkeys(
 """By default a webhook or a health check gets one second, so a busy machine would decide a test."""
 
 
+def sqlite_file(folder):
+    """Label Studio's database. A new one is a copy of an empty one, since migrating takes most of a start."""
+
+    def migrate(template):
+        template.mkdir()
+        run_installer(label_studio_program(RELEASE), "version", "--data-dir", template, **NO_TELEMETRY)
+
+    if not (path := folder / "label_studio.sqlite3").exists():
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.copy(cached(f"empty-label-studio-{RELEASE}", migrate) / path.name, path)
+    return path
+
+
 class Server:
     def __init__(self, folder, variables=None):
         port, self.token = free_port(), TOKEN
         self.folder = folder
+        if "DJANGO_DB" not in (variables or {}):
+            sqlite_file(folder)
         self.process = start_label_studio(folder, port, LOGIN, self.token, variables, RELEASE)
         self.url = self.upstream = f"http://127.0.0.1:{port}"
         self.api = self._client(self.token)
@@ -131,6 +147,8 @@ class Project:
 
     def listed(self):
         found, asked = {}, {"project": self.id, "fields": "all", "page_size": 10_000, "resolve_uri": "false"}
+        # These halve Label Studio's time, and leave out only the Data Manager's summary columns.
+        asked |= {"review": "true", "expand": "annotations"}
         for number in count(1):
             page = self.call("GET", "/api/tasks/", page=number, **asked)
             found |= {task["id"]: task for task in page["tasks"]}

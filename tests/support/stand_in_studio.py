@@ -21,8 +21,8 @@ from tests.support.receiver import Receiver
 from tests.support.wire import annotation, task
 
 _ROUTES = {
-    "/api/projects/1/": "project", "/api/users/": "nothing", "/api/version/": "version",
-    "/api/storages/export": "nothing", "/api/projects/1/import/predictions": "imported",
+    "/api/projects/1/": "project", "/api/users/": "users", "/api/version/": "version",
+    "/api/storages/export": "storages", "/api/projects/1/import/predictions": "imported",
     "/api/tasks/": "listing", "/api/tasks/<int:number>/": "patch", "/api/dm/actions/": "action",
     "/api/tasks/<int:number>/drafts": "drafts", "/api/predictions/": "predicted",
     "/api/<any(annotations, predictions):kind>/<int:number>/": "delete",
@@ -139,7 +139,10 @@ class StandInStudio(Receiver):
         self.labels[number] |= request.json if request.method == "PATCH" else {}
         return self.labels.pop(number) if request.method == "DELETE" else self.labels[number]
 
-    def _nothing(self, request):
+    def _users(self, request):
+        return []
+
+    def _storages(self, request):
         return []
 
     def _listing(self, request):

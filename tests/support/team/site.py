@@ -8,7 +8,7 @@ from datetime import datetime
 
 from backend.clock import micros
 from backend.local.processes import Process, answers
-from tests.support.project import PATIENT, Project, Server
+from tests.support.project import PATIENT, Project, Server, sqlite_file
 
 PATIENCE = 90
 # Naming the fields halves the time. An annotation then comes with only its id and its times.
@@ -17,7 +17,7 @@ _LISTED = "id,created_at,updated_at,data,overlap,annotations,predictions"
 
 def patient_label_studio(folder):
     # With a write-ahead log, a reader does not make a writer fail with "database is locked".
-    with closing(sqlite3.connect(folder / "label_studio.sqlite3")) as database:
+    with closing(sqlite3.connect(sqlite_file(folder))) as database:
         database.execute("PRAGMA journal_mode=WAL")
     return Server(folder, PATIENT)
 

@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 # uv installs no bytecode. If Python may not keep any either, every command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
@@ -9,11 +10,10 @@ demo: .venv/.run
 	@$(BIN)/blind-policy demo
 
 test: lint browser
-	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder \
-		tests/live/test_journey.py tests/method tests/files tests/protocol tests/test_repository.py
+	$(PYTEST) tests/live/test_journey.py tests/method tests/files tests/protocol tests/test_repository.py
 
 test-all: lint browser
-	$(BIN)/pytest
+	$(PYTEST)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

@@ -145,8 +145,9 @@ class Chaos(ExitStack):
         ):
             self.leaks.append(task["id"])
         self.exposed.add(task["id"])
-        # As with the "test request" button, an answer can be seen and never stored.
-        if self.rng.random() < 0.8:
+        # As with the "test request" button, an answer can be seen and never stored. A missing safeguard
+        # shows only on those, so there have to be many.
+        if self.rng.random() < (0.3 if self.sabotage else 0.8):
             self.studio.store(task, "predictions", reply)
 
     def label(self, task, reserved=False):

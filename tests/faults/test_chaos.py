@@ -22,7 +22,8 @@ def test_nothing_leaks_changes_or_is_lost(seed, tmp_path):
     [
         ("e.is_withheld = lambda study, task: task.reserved", "a withheld answer leaked"),
         (
-            "record = e.record; e.record = lambda s, t, way, v: way == 'suggestion' or record(s, t, way, v)",
+            "record = e.record; e.record = lambda s, t, way, v: way == 'suggestion' or record(s, t, way, v); "
+            "import backend.answering.traces as t; t.Traces.expect = lambda *_: None",
             "an exposed label counts as blind",
         ),
     ],

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import os
 import re
 
 import pandas as pd
@@ -16,6 +17,8 @@ from tests.support.deployed import nginx
 from tests.support.handing_off import LOW_BAR, by_machine, certify, standing
 from tests.support.model_server import completion
 from tests.support.project import Project
+from tests.support.stack import Stack
+from tests.support.team.run import Team
 
 IMAGES = CONFIG.replace('<Text name="text" value="$text"/>', '<Image name="text" value="$image"/>')
 
@@ -120,3 +123,12 @@ def test_null_character_in_an_answer_blocks_no_suggestion_and_no_handoff(label_s
     certify(study, result=suggestion["result"])
     assert "Wrote" in stack.cli("handoff", study.id)
     assert {str(made["result"][0]["value"]) for made in by_machine(study).values()} == {"{'text': ['Paris']}"}
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("TEAM_SEEDS", 1))))
+def test_promises_and_counts_hold_on_postgresql(seed, tmp_path, label_studio, model):
+    """The random test of tests/live/test_team.py."""
+    with Stack(tmp_path, label_studio.variables | model.variables, serve=False) as stack:
+        team = Team(label_studio, stack, model, seed)
+        assert team.violations() == [], team.story()
+        assert team.record.kinds >= {"blind", "shown"}, team.story()

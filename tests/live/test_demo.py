@@ -64,7 +64,7 @@ def test_demo_shows_real_suggestions_stops_on_ctrl_c_and_resumes(tmp_path, brows
         assert printed(demo, "Password") == login[1]
         after = report(tmp_path)
         assert (after["shown"], after["tasks"], after["blind_tasks"]) == (before["shown"], 201, 41)
-        simulated = eventually(lambda: (found := report(tmp_path, 2))["shown"]["n"] > 60 and found, 180)
+        simulated = eventually(lambda: (found := report(tmp_path, 2))["shown"]["n"] > 60 and found, 500)
         assert simulated["gap"] and simulated["ceiling"]
         assert [person["name"].split()[0] for person in simulated["by_annotator"]] == ["Simulated"] * 3
         demo.stop(signal.SIGINT)

@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder
 # uv installs no bytecode. If Python may not keep any either, every command takes three times as long to start.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all lint benchmark browser
+.PHONY: demo test test-all test-long lint benchmark browser
 
 demo: .venv/.run
 	@$(BIN)/blind-policy demo
@@ -13,7 +13,10 @@ test: lint browser
 	$(PYTEST) tests/live/test_journey.py tests/method tests/files tests/protocol tests/test_repository.py
 
 test-all: lint browser
-	$(PYTEST)
+	$(PYTEST) -m 'not long'
+
+test-long: browser
+	$(BIN)/pytest -m long
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

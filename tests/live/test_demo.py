@@ -29,6 +29,7 @@ def report(folder, project=1):
     return json.loads(subprocess.run(["sh", "-c", command], capture_output=True, check=True).stdout)
 
 
+@pytest.mark.long
 def test_demo_shows_real_suggestions_stops_on_ctrl_c_and_resumes(tmp_path, browser):
     with start(tmp_path, "first.log") as demo:
         address, login = printed(demo, "Label here"), (printed(demo, "Email"), printed(demo, "Password"))

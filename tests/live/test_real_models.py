@@ -27,6 +27,8 @@ from blind_policy.study import Source
 from tests.method.world import World
 from tests.support.wire import task
 
+pytestmark = pytest.mark.long
+
 LABELS = {"English": ("Positive", "Negative", "Neutral"), "Chinese": ("积极", "消极"), "emoji": ("👍", "👎")}
 TEXTS = ("It broke in a week.", "I love it, and would buy it again.")
 

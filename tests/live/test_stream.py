@@ -3,6 +3,7 @@
 import json
 from collections import Counter
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import choices, eventually
@@ -20,6 +21,7 @@ def sampling(study):
     return study.call("GET", study.path)["sampling"]
 
 
+@pytest.mark.long
 def test_three_people_in_the_stream_reach_a_partial_handoff(project, model):
     rows = [
         Row(f"text {n}", "Positive" if n % 4 else "Negative", "Positive", 0.99 if n % 4 else 0.6)

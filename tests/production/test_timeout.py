@@ -1,10 +1,8 @@
 """A project that is far too large for Label Studio's own export to pass its proxy.
 
-With fewer than about 20,000 tasks, a tenth of the export's time is too short for any request. That many take
-a quarter of an hour on a slow machine, so this is a long test: `PROXY_TASKS=20000` runs it.
+With fewer tasks, a tenth of the export's time would be too short for any request.
 """
 
-import os
 import time
 
 import pandas as pd
@@ -16,10 +14,10 @@ from tests.support.handing_off import LOW_BAR, certify
 from tests.support.project import Project
 from tests.support.stack import Stack
 
-TASKS = int(os.environ.get("PROXY_TASKS", 0))
+TASKS = 20_000
 
 
-@pytest.mark.skipif(not TASKS, reason="a long test; set PROXY_TASKS=20000")
+@pytest.mark.long
 @pytest.mark.timeout(3600)
 def test_project_whose_export_takes_ten_timeouts_connects_hands_off_and_exports(
     label_studio, model, tmp_path
